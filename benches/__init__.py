@@ -1,0 +1,1 @@
+"""Benchmarks: asv tracks the modules here, and ``compare`` prints the tables in the docs."""

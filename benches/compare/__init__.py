@@ -1,0 +1,1 @@
+"""Side-by-side tables. Run ``python -m benches.compare --help``."""

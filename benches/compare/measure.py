@@ -1,0 +1,54 @@
+"""Timing, scoring and printing."""
+
+import statistics
+import time
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+# BLAS threads spin for a while after a call, and would slow whoever is timed next.
+REST = 0.2
+
+
+def seconds(call, spend=0.3):
+    """Return the median time of as many calls as fit in ``spend`` seconds, and the last answer."""
+    time.sleep(REST)
+    times = []
+    while sum(times) < spend:
+        start = time.perf_counter()
+        answer = call()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times), answer
+
+
+class AtItsBest:
+    """Times a peer with the memory order and thread count that suited its first problem."""
+
+    def __init__(self, solve):
+        self.solve = solve
+        self.setting = None
+
+    def __call__(self, X, *arguments):
+        settings = [(order, threads) for order in "CF" for threads in (1, None)]
+        runs = {}
+        for order, threads in [self.setting] if self.setting else settings:
+            arranged = np.asarray(X, order=order)
+            with threadpool_limits(threads):
+                runs[order, threads] = seconds(lambda A=arranged: self.solve(A, *arguments))
+        self.setting = min(runs, key=lambda setting: runs[setting][0])
+        return runs[self.setting]
+
+
+def relative_error(estimate, truth):
+    return float(np.linalg.norm(estimate - truth) / np.linalg.norm(truth))
+
+
+def header(*names):
+    row(*names)
+    row(*["---"] * len(names))
+
+
+def row(*cells):
+    """Print a row of a Markdown table."""
+    texts = [f"{float(f'{c:.3g}'):g}" if isinstance(c, float) else str(c) for c in cells]
+    print("|", " | ".join(texts), "|", flush=True)

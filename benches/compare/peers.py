@@ -1,0 +1,61 @@
+"""The peers, each as a function that returns coefficients. They come with the ``peers`` extra."""
+
+import importlib
+
+import numpy as np
+
+from benches.compare.measure import relative_error
+
+LINKS = {
+    "linear_cosine": (lambda u: 2 * u + np.cos(u), lambda u: 2 - np.sin(u)),
+    "tanh": (np.tanh, lambda u: 1 - np.tanh(u) ** 2),
+}
+
+
+def load(module):
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise SystemExit(f"{error}. Install the peers with: pip install '.[peers]'") from error
+
+
+def omp(X, y, k, intercept=False):
+    # The default would form the Gram matrix of a tall X, which is slower for one fit.
+    model = load("sklearn.linear_model").OrthogonalMatchingPursuit(
+        n_nonzero_coefs=k, fit_intercept=intercept, precompute=False
+    )
+    return model.fit(X, y).coef_
+
+
+def omp_function(X, y, k):
+    return load("sklearn.linear_model").orthogonal_mp(X, y, n_nonzero_coefs=k)
+
+
+def abess(X, y, k, intercept=False):
+    model = load("abess").LinearRegression(support_size=[k], fit_intercept=intercept)
+    return model.fit(X, y).coef_
+
+
+def mcp(X, y, penalty):
+    return load("skglm").MCPRegression(alpha=penalty, fit_intercept=False).fit(X, y).coef_
+
+
+def good_penalty(X, y, truth):
+    """Return the MCP penalty that comes closest to the truth, the largest of any near ties."""
+    X = np.asfortranarray(X)
+    errors = {p: relative_error(mcp(X, y, p), truth) for p in np.geomspace(0.6, 0.05, 10)}
+    return max(p for p, error in errors.items() if error <= 1.05 * min(errors.values()))
+
+
+def scope(X, y, k, link):
+    """Run skscope's ScopeSolver with a NumPy gradient, which is faster than its JAX one here."""
+    f, derivative = LINKS[link]
+
+    def objective(coef):
+        return np.mean((f(X @ coef) - y) ** 2) / 2
+
+    def gradient(coef):
+        predictor = X @ coef
+        return X.T @ ((f(predictor) - y) * derivative(predictor)) / len(y)
+
+    return load("skscope").ScopeSolver(X.shape[1], k).solve(objective, gradient=gradient)

@@ -1,0 +1,201 @@
+"""Conversion of arrays, lists and data frames to float arrays."""
+
+from decimal import Decimal
+from numbers import Real
+from typing import Any, NoReturn
+
+import numpy as np
+
+from fastiht._types import Floats, Labels
+
+# The loss squares y, so larger values would overflow it.
+LARGEST_RESPONSE = 1e153
+_NAMES_SHOWN = 10
+_KINDS = {"c": "complex numbers", "M": "dates", "m": "durations", "S": "text", "U": "text"}
+
+
+def as_matrix(X: Any) -> Floats:
+    """Return X as a contiguous float32 or float64 matrix, copying only when it is not one.
+
+    Finite entries are not checked here, since the first sweep finds them for free.
+    """
+    matrix = as_floats(X, "X")
+    if matrix.ndim != 2:
+        hint = "; use X[:, None] for one column or X[None] for one row" if matrix.ndim == 1 else ""
+        raise ValueError(f"X must have 2 dimensions (n, d), got shape {matrix.shape}{hint}")
+    if not (matrix.flags.forc and matrix.flags.aligned):
+        matrix = matrix.copy(order="K")
+    return matrix
+
+
+def as_response(y: Any, X: object, shape: tuple[int, ...]) -> Floats:
+    """Return a float64 copy of y, checked against an X of the given shape."""
+    response = _as_vector(y, "y")
+    if 0 in shape:
+        raise ValueError(f"X is empty: X has shape {shape} and y has shape {response.shape}")
+    if response.shape != shape[:1]:
+        hint = "; X.T would fit" if response.shape == shape[1:] else ""
+        hint = "; y.T would fit" if response.shape == (1, shape[0]) else hint
+        raise ValueError(
+            "y must have one entry per row of X, "
+            f"but X has shape {shape} and y has shape {np.shape(y)}{hint}"
+        )
+    rows, entries = _index(X), _index(y)
+    if rows is not None and entries is not None and not rows.equals(entries):
+        raise ValueError(
+            "X and y have different indexes, so their rows may not belong together; "
+            "align them with y.loc[X.index], or pass y.to_numpy() to pair them by position"
+        )
+    if not np.abs(response).max() <= LARGEST_RESPONSE:
+        check_finite(response, "y")
+        raise ValueError(f"y has entries beyond {LARGEST_RESPONSE:g}, which overflow the loss")
+    return response
+
+
+def as_start(init: Any, d: int, names: Labels | None) -> Floats:
+    """Return the starting coefficients, given as a vector or as an earlier result."""
+    coef = _as_vector(getattr(init, "coef", init), "init")
+    if coef.shape != (d,):
+        raise ValueError(f"init must have shape ({d},), one entry per column, got {coef.shape}")
+    labels = _index(init)
+    if labels is not None and names is not None and set(labels) == set(names):
+        check_same_columns(np.array(labels, dtype=object), names, "init", "X")
+    check_finite(coef, "init")
+    return coef
+
+
+def as_floats(value: Any, name: str) -> Floats:
+    """Return float32 where that holds the values exactly, and float64 otherwise."""
+    if type(value) is not np.ndarray:
+        value = _unwrap(value, name)
+    kind = value.dtype.kind
+    if kind == "O":
+        return _from_objects(value, name)
+    if kind not in "biuf":
+        raise TypeError(f"{name} must hold real numbers, but it holds {_KINDS.get(kind, value.dtype)}")
+    single = value.itemsize <= (4 if kind == "f" else 2)
+    return np.asarray(value, np.float32 if single else np.float64)
+
+
+def column_names(X: Any) -> Labels | None:
+    """Return the column labels of a pandas or Polars frame."""
+    return np.fromiter(X.columns, object) if _is_frame(X) else None
+
+
+def check_same_columns(names: Labels, expected: Labels, name: str, other: str) -> None:
+    """Refuse to pair columns whose labels differ."""
+    for position, (found, wanted) in enumerate(zip(names, expected, strict=True)):
+        if found is not wanted and found != wanted:
+            how = "in another order than" if set(names) == set(expected) else "that differ from"
+            raise ValueError(
+                f"{name} has columns {how} those of {other}: "
+                f"column {position} is {found!r}, not {wanted!r}"
+            )
+
+
+def check_finite(values: Floats, name: str, names: Labels | None = None) -> None:
+    """Raise an error that names the first NaN or infinity, if there is one."""
+    rows = max(1, 2**20 * len(values) // values.size)  # a block at a time, to spare memory
+    for top in range(0, len(values), rows):
+        finite = np.isfinite(values[top : top + rows])
+        if not finite.all():
+            row, *rest = np.unravel_index(finite.argmin(), finite.shape)
+            position = (top + row, *rest)
+            refuse_entry(name, position, values[position], names)
+
+
+def refuse_entry(
+    name: str, position: tuple[Any, ...], value: Any, names: Labels | None = None
+) -> NoReturn:
+    """Raise the error for one entry that is masked, missing or infinite."""
+    what = "masked" if value is np.ma.masked else "NaN or missing" if np.isnan(value) else "infinite"
+    label = "" if names is None else f" (column {names[position[-1]]!r})"
+    raise ValueError(
+        f"{_entry(name, position)}{label} is {what}; remove or fill in such entries first"
+    )
+
+
+def _entry(name: str, position: tuple[Any, ...]) -> str:
+    return f"{name}[{', '.join(map(str, position))}]" if position else name
+
+
+def _as_vector(value: Any, name: str) -> Floats:
+    vector = as_floats(value, name).astype(np.float64)
+    return vector.ravel() if vector.shape[1:] == (1,) else vector
+
+
+def _is_frame(value: Any) -> bool:
+    return hasattr(value, "dtypes") and hasattr(value, "columns")
+
+
+def _index(value: Any) -> Any:
+    return value.index if hasattr(value, "iloc") else None
+
+
+def _unwrap(value: Any, name: str) -> np.ndarray[Any, Any]:
+    """Return the plain array inside a frame, series, masked array or list."""
+    if hasattr(value, "tocsr"):
+        raise TypeError(f"{name} is a sparse matrix, which is not supported; pass {name}.toarray()")
+    if _is_frame(value) or hasattr(value, "to_frame"):
+        return _from_frame(value, name)
+    try:
+        # np.ma also keeps the masks of the rows in a list, but it is slow on other input.
+        listed = isinstance(value, list | tuple) and any(map(np.ma.is_masked, value))
+        array = np.ma.stack(value) if listed else np.asanyarray(value)
+    except ValueError as error:
+        raise ValueError(f"{name} is not a rectangular array: its rows differ in length") from error
+    if np.ma.is_masked(array):
+        mask = np.ma.getmaskarray(array)
+        refuse_entry(name, np.unravel_index(mask.argmax(), mask.shape), np.ma.masked)
+    return np.asarray(array)
+
+
+def _from_frame(frame: Any, name: str) -> np.ndarray[Any, Any]:
+    """Convert a pandas or Polars frame or series, with NaN for its missing values."""
+    if not _is_frame(frame):
+        return _from_frame(frame.to_frame(name), name)[:, 0]
+    pandas = _index(frame) is not None
+    suspects = {dtype for dtype in set(frame.dtypes) if not _is_numeric(dtype)}
+    if suspects:
+        refused = [
+            f"{label!r} ({dtype})"
+            for j, (label, dtype) in enumerate(zip(frame.columns, frame.dtypes, strict=True))
+            if dtype in suspects
+            and not (pandas and dtype == np.dtype(object) and all(map(_is_number, frame.iloc[:, j])))
+        ]
+        if refused:
+            more = f" and {len(refused) - _NAMES_SHOWN} more" if refused[_NAMES_SHOWN:] else ""
+            raise TypeError(
+                f"{name} must hold real numbers, but these columns do not: "
+                f"{', '.join(refused[:_NAMES_SHOWN])}{more}; drop them or encode them as numbers"
+            )
+        return np.asarray(frame, object)
+    if pandas:
+        single = all(dtype.kind == "f" and dtype.itemsize <= 4 for dtype in set(frame.dtypes))
+        return np.asarray(frame.to_numpy(np.float32 if single else np.float64))
+    return np.asarray(frame.to_numpy())
+
+
+def _is_numeric(dtype: Any) -> bool:
+    if hasattr(dtype, "is_numeric"):  # Polars
+        return bool(dtype.is_numeric()) or str(dtype) in ("Boolean", "Null")
+    return dtype.kind in "biuf"
+
+
+def _is_missing(entry: object) -> bool:
+    return entry is None or type(entry).__name__ == "NAType"
+
+
+def _is_number(entry: object) -> bool:
+    return isinstance(entry, float | Real | Decimal | np.bool_) or _is_missing(entry)
+
+
+def _from_objects(array: np.ndarray[Any, Any], name: str) -> Floats:
+    floats = np.empty(array.shape)
+    for position, entry in np.ndenumerate(array):
+        if not _is_number(entry) or (entry is None and not position):
+            raise TypeError(
+                f"{name} must hold real numbers, but {_entry(name, position)} is {entry!r:.80}"
+            )
+        floats[position] = np.nan if _is_missing(entry) else entry
+    return floats

@@ -1,0 +1,57 @@
+"""Checks of scalar arguments."""
+
+import math
+from collections.abc import Collection
+from numbers import Real
+
+import numpy as np
+
+
+def as_number(value: object, name: str, *, positive: bool = False) -> float:
+    """Return ``value`` as a finite float that is at least zero, or above it if ``positive``."""
+    number = _as_real(value, name, "a number")
+    if not (math.isfinite(number) and (number > 0 if positive else number >= 0)):
+        raise ValueError(
+            f"{name} must be finite and {'above' if positive else 'at least'} 0, got {value}"
+        )
+    return number
+
+
+def as_count(value: object, name: str, *, least: int = 0) -> int:
+    """Return ``value`` as an int. Whole floats such as ``1e3`` pass."""
+    number = _as_real(value, name, "a whole number")
+    if not number.is_integer():
+        raise ValueError(f"{name} must be a whole number, got {value}")
+    if number < least:
+        raise ValueError(f"{name} must be at least {least}, got {value}")
+    return int(value) if isinstance(value, int | np.integer) else int(number)
+
+
+def as_sparsity(k: object, d: int) -> int:
+    """Return the number of nonzeros allowed among ``d`` coefficients."""
+    count = as_count(k, "k")
+    if count > d:
+        raise ValueError(f"k must be at most the number of columns of X, {d}, got {count}")
+    return count
+
+
+def as_flag(value: object, name: str) -> bool:
+    """Return ``value`` as a bool, refusing the likes of ``"False"``."""
+    if not (isinstance(value, int | np.bool_ | np.integer) and value in (0, 1)):
+        raise TypeError(f"{name} must be True or False, got {value!r}")
+    return bool(value)
+
+
+def as_choice(value: object, name: str, choices: Collection[str]) -> str:
+    """Return ``value`` if it is one of ``choices``."""
+    if not (isinstance(value, str) and value in choices):
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}")
+    return value
+
+
+def _as_real(value: object, name: str, kind: str) -> float:
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        value = value.item()
+    if isinstance(value, bool) or not isinstance(value, int | float | Real):
+        raise TypeError(f"{name} must be {kind}, got {value!r}")
+    return float(value)

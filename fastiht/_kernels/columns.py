@@ -1,0 +1,55 @@
+"""Kernels on the columns of a dense matrix: gathering them, and finishing their moments."""
+
+import math
+
+import numpy as np
+
+from fastiht._kernels.compilation import kernel
+from fastiht._types import Floats, Indices
+
+# A smaller sum of squares has lost digits to underflow.
+_SMALLEST_SQUARES = 1e-304
+# A column that starts with an entry this large cannot hide differences in that underflow.
+_SMALLEST_CONSTANT = 1e-140
+
+
+@kernel
+def gather_rows(
+    X: Floats,
+    indices: Indices,
+    center: Floats,
+    scale: Floats,
+    out: Floats,
+    top: int,
+    bottom: int,
+    height: int,
+) -> None:
+    """``out = ((X[:, indices] - center) * scale).T``, ``height`` rows of X at a time."""
+    for start in range(top, bottom, height):
+        stop = start + height if start + height < bottom else bottom
+        for position in range(indices.size):
+            j, origin, factor = np.uint64(indices[position]), center[position], scale[position]
+            for i in range(np.uint64(start), np.uint64(stop)):
+                out[position, i] = (X[i, j] - origin) * factor
+
+
+@kernel
+def finish_moments(X: Floats, totals: Floats, moments: Floats) -> int:
+    """Turn the totals of a ``*_moments`` tile kernel into each column's mean, spread and norm.
+
+    Where overflow, underflow or a NaN spoils a column, its norm becomes NaN. Return how many do.
+    """
+    n, spoiled = X.shape[0], 0
+    for j in range(X.shape[1]):
+        first, product, total, squares = X[0, j], totals[0, j], totals[1, j], totals[2, j]
+        # The shift by the first row bounds the cancellation here, however large the mean is.
+        middle = total * (1 / n)
+        mean, centered = first + middle, abs(squares - total * middle)
+        uncentered = centered + n * mean * mean
+        believable = (abs(first) > _SMALLEST_CONSTANT) | ((first == 0) & (product == 0))
+        constant = (squares == 0) & (total == 0) & believable
+        sound = ((squares > _SMALLEST_SQUARES) | constant) & (uncentered < np.inf)
+        moments[0, j], moments[1, j] = mean, math.sqrt(centered)
+        moments[2, j] = math.sqrt(uncentered) if sound else np.nan
+        spoiled += not sound
+    return spoiled

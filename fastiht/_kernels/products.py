@@ -1,0 +1,92 @@
+"""Threaded passes over a dense float matrix in C or Fortran order."""
+
+from collections.abc import Callable
+from functools import lru_cache
+
+import numpy as np
+
+from fastiht._kernels import pool, tiles
+from fastiht._kernels.columns import gather_rows
+from fastiht._types import Floats, Indices
+
+# The widest tiles, in entries. They keep the vectors (dot) or the sums (combine) in cache.
+_DOT_WIDTH = 8192
+_COMBINE_WIDTH = 2560
+# Rows of a C-ordered matrix gathered together: each column then fills whole cache lines.
+_GATHER_HEIGHT = 16
+
+_Tile = tuple[int, int, int, int]
+
+
+def adjoint(X: Floats, vectors: Floats) -> Floats:
+    """Return ``vectors @ X`` in the precision of ``vectors``, with one pass per four of them."""
+    if len(vectors) == 1:
+        return _reduce(X, vectors, 1, tiles.dot_one, tiles.combine_one)
+    if len(vectors) == 4:
+        return _reduce(X, vectors, 4, tiles.dot_four, tiles.combine_four)
+    padded = np.pad(vectors, ((0, -len(vectors) % 4), (0, 0)))
+    groups = np.split(padded, len(padded) // 4)
+    return np.concatenate([adjoint(X, group) for group in groups])[: len(vectors)]
+
+
+def adjoint_and_moments(X: Floats, vector: Floats) -> Floats:
+    """Return ``vector @ X, D.sum(0), (D**2).sum(0)`` with ``D = X - X[0]``, in one pass."""
+    return _reduce(X, vector[None], 3, tiles.dot_moments, tiles.combine_moments)
+
+
+def combine(weights: Floats, columns: Floats) -> Floats:
+    """Return ``weights @ columns`` for gathered columns, on the pool if they are many."""
+    if columns.size <= pool.SERIAL_ENTRIES:
+        return weights @ columns
+    frozen = columns.view()
+    frozen.setflags(write=False)  # like X, so that the same compiled kernel serves
+    total: Floats = adjoint(frozen, weights[None])[0]
+    return total
+
+
+def gather(X: Floats, indices: Indices, center: Floats, scale: Floats, out: Floats) -> None:
+    """Write ``((X[:, indices] - center) * scale).T`` to ``out``."""
+    n = len(X)
+    # In C order a gathered entry costs a cache line, until all the lines are read.
+    height, cost = (_GATHER_HEIGHT, 16) if X.flags.c_contiguous else (n, 2)
+    spans = pool.split(n, pool.task_count(min(cost * out.size, X.size + out.size)))
+    pool.run(gather_rows, [(X, indices, center, scale, out, *span, height) for span in spans])
+
+
+def _reduce(
+    X: Floats,
+    vectors: Floats,
+    n_outputs: int,
+    dot_tile: Callable[..., None],
+    combine_tile: Callable[..., None],
+) -> Floats:
+    """Sum over the rows of X with whichever kernel suits its order."""
+    along_rows = not X.flags.c_contiguous
+    A = X.T if along_rows else X
+    n_layers, layout = _layout(A.shape, along_rows, pool.task_count(A.size))
+    out = np.zeros((n_layers, n_outputs, X.shape[1]), vectors.dtype)
+    tile_kernel = dot_tile if along_rows else combine_tile
+    if len(layout) == 1:
+        tile_kernel(A, vectors, out[0], *layout[0][1])
+    else:
+        pool.run(tile_kernel, [(A, vectors, out[layer], *tile) for layer, tile in layout])
+    total: Floats = out[0] if n_layers == 1 else out.sum(axis=0)
+    return total
+
+
+@lru_cache(maxsize=64)
+def _layout(
+    shape: tuple[int, int], along_rows: bool, tasks: int
+) -> tuple[int, list[tuple[int, _Tile]]]:
+    """Cut a matrix into tiles, and give tiles that share outputs separate layers to sum into."""
+    height, width = shape
+    across = -(-width // (_DOT_WIDTH if along_rows else _COMBINE_WIDTH))
+    down = -(-tasks // across)
+    down += tasks > 1 and across * down % 2  # an odd tile would leave a thread idle
+    bands, strips = pool.split(height, down), pool.split(width, across)
+    layout = [
+        (strip if along_rows else band, (*bands[band], *strips[strip]))
+        for band in range(len(bands))
+        for strip in range(len(strips))
+    ]
+    return len(strips if along_rows else bands), layout

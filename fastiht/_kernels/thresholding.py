@@ -1,0 +1,51 @@
+"""One step of iterative hard thresholding, with gradient and truncation fused."""
+
+from fastiht._kernels.compilation import kernel, subroutine
+from fastiht._types import Floats, Indices
+
+
+@subroutine
+def _ranks_below(moved: Floats, a: int, b: int) -> bool:
+    """Order by magnitude; of two equal entries, the lower position ranks higher."""
+    return bool(abs(moved[a]) < abs(moved[b]) or (abs(moved[a]) == abs(moved[b]) and a > b))
+
+
+@subroutine
+def _sift_down(heap: Indices, moved: Floats, node: int) -> None:
+    while 2 * node + 1 < heap.size:
+        child = 2 * node + 1
+        if child + 1 < heap.size and _ranks_below(moved, heap[child + 1], heap[child]):
+            child += 1
+        if not _ranks_below(moved, heap[child], heap[node]):
+            return
+        heap[node], heap[child] = heap[child], heap[node]
+        node = child
+
+
+@kernel
+def step_and_truncate(
+    columns: Floats,
+    slope: Floats,
+    coef: Floats,
+    rate: float,
+    gradient: Floats,
+    moved: Floats,
+    kept: Indices,
+    top: int,
+    bottom: int,
+) -> None:
+    """Take ``gradient = columns @ slope`` and ``moved = coef - rate * gradient`` on a span of rows.
+
+    ``kept`` receives the positions of the largest entries of ``moved``, in no order. It is a
+    heap with the weakest on top, which each new entry meets as soon as it is formed.
+    """
+    for j in range(top, bottom):
+        column, total = columns[j], 0.0
+        for i in range(slope.size):
+            total += column[i] * slope[i]
+        gradient[j] = total
+        moved[j] = coef[j] - rate * total
+        node = kept.size - 1 - (j - top)  # the heap fills from its leaves
+        if node >= 0 or _ranks_below(moved, kept[0], j):
+            kept[max(node, 0)] = j
+            _sift_down(kept, moved, max(node, 0))

@@ -1,0 +1,145 @@
+"""Kernels that each read one tile, ``A[top:bottom, left:right]``, of a C-ordered matrix.
+
+``dot_*`` sum along the rows of A and ``combine_*`` sum down its columns. A sweep of X is the
+first on Fortran order and the second on C order. Each streams several rows at once, which
+the memory system serves faster than one. The last group of rows is padded by repeating a
+row, so no kernel needs a second loop for the remainder. Indices are unsigned, since the test
+for a negative one would stop the loops from vectorising.
+
+Arithmetic has the precision of ``vectors``; ``out`` has it too, and starts at zero.
+"""
+
+import numpy as np
+
+from fastiht._kernels.compilation import kernel, subroutine
+from fastiht._types import Floats, Indices
+
+Index = np.uint64
+
+
+@subroutine
+def _four_rows(i: int, bottom: int) -> tuple[Index, Index, Index, Index]:
+    last = bottom - 1
+    return (
+        Index(i if i < last else last),
+        Index(i + 1 if i + 1 < last else last),
+        Index(i + 2 if i + 2 < last else last),
+        Index(i + 3 if i + 3 < last else last),
+    )
+
+
+@subroutine
+def _four_weights(vectors: Floats, p: int, i: int, bottom: int) -> tuple[float, ...]:
+    zero = vectors.dtype.type(0)
+    return (
+        vectors[p, i] if i < bottom else zero,
+        vectors[p, i + 1] if i + 1 < bottom else zero,
+        vectors[p, i + 2] if i + 2 < bottom else zero,
+        vectors[p, i + 3] if i + 3 < bottom else zero,
+    )
+
+
+@kernel
+def dot_one(
+    A: Floats, vectors: Floats, out: Floats, top: int, bottom: int, left: int, right: int
+) -> None:
+    """``out[0] = A @ vectors[0]``."""
+    for i in range(top, bottom, 4):
+        a, b, c, d = _four_rows(i, bottom)
+        sa = sb = sc = sd = vectors.dtype.type(0)
+        for j in range(Index(left), Index(right)):
+            v = vectors[0, j]
+            sa, sb, sc, sd = sa + A[a, j] * v, sb + A[b, j] * v, sc + A[c, j] * v, sd + A[d, j] * v
+        out[0, a], out[0, b], out[0, c], out[0, d] = sa, sb, sc, sd
+
+
+@kernel
+def dot_four(
+    A: Floats, vectors: Floats, out: Floats, top: int, bottom: int, left: int, right: int
+) -> None:
+    """``out = vectors @ A.T`` for four vectors. Three rows at a time fill the registers."""
+    for i in range(top, bottom, 3):
+        a, b, c, _ = _four_rows(i, bottom)
+        pa = pb = pc = qa = qb = qc = ra = rb = rc = sa = sb = sc = vectors.dtype.type(0)
+        for j in range(Index(left), Index(right)):
+            aj, bj, cj = A[a, j], A[b, j], A[c, j]
+            p, q, r, s = vectors[0, j], vectors[1, j], vectors[2, j], vectors[3, j]
+            pa, pb, pc = pa + aj * p, pb + bj * p, pc + cj * p
+            qa, qb, qc = qa + aj * q, qb + bj * q, qc + cj * q
+            ra, rb, rc = ra + aj * r, rb + bj * r, rc + cj * r
+            sa, sb, sc = sa + aj * s, sb + bj * s, sc + cj * s
+        out[0, a], out[1, a], out[2, a], out[3, a] = pa, qa, ra, sa
+        out[0, b], out[1, b], out[2, b], out[3, b] = pb, qb, rb, sb
+        out[0, c], out[1, c], out[2, c], out[3, c] = pc, qc, rc, sc
+
+
+@kernel
+def dot_moments(
+    A: Floats, vectors: Floats, out: Floats, top: int, bottom: int, left: int, right: int
+) -> None:
+    """``out = A @ vectors[0], D.sum(1), (D**2).sum(1)`` with ``D = A - A[:, :1]``."""
+    for i in range(top, bottom, 3):
+        a, b, c, _ = _four_rows(i, bottom)
+        a0, b0, c0 = np.float64(A[a, 0]), np.float64(A[b, 0]), np.float64(A[c, 0])
+        va = vb = vc = sa = sb = sc = qa = qb = qc = 0.0
+        for j in range(Index(left), Index(right)):
+            aj, bj, cj, v = A[a, j], A[b, j], A[c, j], vectors[0, j]
+            da, db, dc = aj - a0, bj - b0, cj - c0
+            va, vb, vc = va + aj * v, vb + bj * v, vc + cj * v
+            sa, sb, sc = sa + da, sb + db, sc + dc
+            qa, qb, qc = qa + da * da, qb + db * db, qc + dc * dc
+        out[0, a], out[1, a], out[2, a] = va, sa, qa
+        out[0, b], out[1, b], out[2, b] = vb, sb, qb
+        out[0, c], out[1, c], out[2, c] = vc, sc, qc
+
+
+@kernel
+def combine_one(
+    A: Floats, vectors: Floats, out: Floats, top: int, bottom: int, left: int, right: int
+) -> None:
+    """``out[0] = vectors[0] @ A``."""
+    for i in range(top, bottom, 8):
+        a, b, c, d = _four_rows(i, bottom)
+        e, f, g, h = _four_rows(i + 4, bottom)
+        va, vb, vc, vd = _four_weights(vectors, 0, i, bottom)
+        ve, vf, vg, vh = _four_weights(vectors, 0, i + 4, bottom)
+        for j in range(Index(left), Index(right)):
+            upper = A[a, j] * va + A[b, j] * vb + A[c, j] * vc + A[d, j] * vd
+            out[0, j] += upper + A[e, j] * ve + A[f, j] * vf + A[g, j] * vg + A[h, j] * vh
+
+
+@kernel
+def combine_four(
+    A: Floats, vectors: Floats, out: Floats, top: int, bottom: int, left: int, right: int
+) -> None:
+    """``out = vectors @ A`` for four vectors."""
+    for i in range(top, bottom, 4):
+        a, b, c, d = _four_rows(i, bottom)
+        pa, pb, pc, pd = _four_weights(vectors, 0, i, bottom)
+        qa, qb, qc, qd = _four_weights(vectors, 1, i, bottom)
+        ra, rb, rc, rd = _four_weights(vectors, 2, i, bottom)
+        sa, sb, sc, sd = _four_weights(vectors, 3, i, bottom)
+        for j in range(Index(left), Index(right)):
+            aj, bj, cj, dj = A[a, j], A[b, j], A[c, j], A[d, j]
+            out[0, j] += aj * pa + bj * pb + cj * pc + dj * pd
+            out[1, j] += aj * qa + bj * qb + cj * qc + dj * qd
+            out[2, j] += aj * ra + bj * rb + cj * rc + dj * rd
+            out[3, j] += aj * sa + bj * sb + cj * sc + dj * sd
+
+
+@kernel
+def combine_moments(
+    A: Floats, vectors: Floats, out: Floats, top: int, bottom: int, left: int, right: int
+) -> None:
+    """``out = vectors[0] @ A, D.sum(0), (D**2).sum(0)`` with ``D = A - A[:1]``."""
+    for i in range(top, bottom, 4):
+        # Row 0 pads the group, since it adds nothing to the moments.
+        a, b = Index(i), Index(i + 1 if i + 1 < bottom else 0)
+        c, d = Index(i + 2 if i + 2 < bottom else 0), Index(i + 3 if i + 3 < bottom else 0)
+        va, vb, vc, vd = _four_weights(vectors, 0, i, bottom)
+        for j in range(Index(left), Index(right)):
+            aj, bj, cj, dj, origin = A[a, j], A[b, j], A[c, j], A[d, j], np.float64(A[0, j])
+            da, db, dc, dd = aj - origin, bj - origin, cj - origin, dj - origin
+            out[0, j] += aj * va + bj * vb + cj * vc + dj * vd
+            out[1, j] += da + db + dc + dd
+            out[2, j] += da * da + db * db + dc * dc + dd * dd

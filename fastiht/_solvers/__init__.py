@@ -1,0 +1,1 @@
+"""The loops in which a design, a loss and a constraint meet."""

@@ -1,0 +1,173 @@
+"""The search beyond single swaps, for a support that has close rivals."""
+
+import math
+import random
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from fastiht._kernels.tableau import CLEARLY
+from fastiht._solvers.block import Block, Fit
+from fastiht._solvers.tableau import Tableau
+from fastiht._types import Indices
+from fastiht.constraints import largest
+
+# A member is contested when some swap would cost less than this many noise variances.
+CLOSE = 6.0
+# The multiply-adds that one solve may spend on the search: about a tenth of a second.
+_BUDGET = 4e8
+# A trial's calls from Python cost as much time as this many multiply-adds.
+_OVERHEAD = 1e5
+# The beam keeps this many supports of each size, out of three times as many tried.
+_BEAM_WIDTH = 5
+_BEAM_TRIALS = 3
+# Kicking ends after this many failures in a row for each contested member.
+_PATIENCE = 6
+# A kick drops at most this many members.
+_HARDEST_KICK = 12
+
+
+class Contest(NamedTuple):
+    """The slots of the contested members, closest first, and the best rival of each."""
+
+    slots: Indices
+    rivals: Indices
+
+
+def close_margin(fit: Fit, d: int) -> float:
+    """Return the difference in deviance under which two supports count as tied.
+
+    The best k of d noise columns remove all but about exp(−2k log(d / k) / n) of a residual. So
+    where rows are few, the noise may be far stronger than the residual shows.
+    """
+    size, n = fit.columns.shape
+    flattery = 2 * size * math.log(max(1, d / max(1, size))) / n
+    return CLOSE * fit.variance * math.exp(flattery)
+
+
+def find_contest(fit: Fit, tableau: Tableau, d: int) -> Contest | None:
+    """Return the members whose place is in doubt, if any is.
+
+    All are, when an outsider gains more than the best of d noise columns would. The residual
+    then holds signal that k columns cannot all capture, and other sets may capture more.
+    """
+    entrants, gains = tableau.rivals(close_margin(fit, d))
+    if gains[-1] > (2 * math.log(d) + CLOSE) * fit.variance:
+        entrants, gains = tableau.rivals(2 * float(tableau.costs().max(initial=0)))
+    contested = (entrants[:-1] >= 0).nonzero()[0]
+    if not contested.size:
+        return None
+    contested = contested[np.argsort(-gains[contested], kind="stable")]
+    return Contest(tableau.fixed + contested, entrants[contested])
+
+
+class Search:
+    """Looks for a better support on a block. Counted work bounds it, so that it repeats exactly.
+
+    It removes the contested members and refills their slots in three ways, each ending in a
+    descent by swaps: as orthogonal matching pursuit would, by a beam search, and by random
+    *kicks* that drop a few members and keep them out for one descent.
+    """
+
+    def __init__(self) -> None:
+        self.budget = _BUDGET
+        self._random: random.Random | None = None
+
+    def improve(
+        self, block: Block, fit: Fit, tableau: Tableau, contest: Contest
+    ) -> tuple[Fit, Tableau]:
+        """Return the best fit found, and its model."""
+        secure = set(tableau.members.tolist()) - set(tableau.members[contest.slots].tolist())
+
+        def improves(trial: Tableau, origin: Tableau) -> bool:
+            nonlocal fit, tableau
+            if set(trial.members.tolist()) == set(tableau.members.tolist()):
+                return False
+            self.budget -= fit.columns.size * (1 if block.loss.is_quadratic else 50)
+            better = block.attempt(fit, trial)
+            if better is not None:
+                fit, tableau = block.settle(better)
+                self.budget -= tableau.work + _OVERHEAD
+                self.budget -= 0 if block.loss.is_quadratic else block.columns.size * tableau.size
+            return better is not None
+
+        start = tableau
+        trial = max(self._refills(start, contest), key=lambda refill: refill.gain)
+        if trial.gain > start.gain + start.least:
+            improves(trial, start)
+        failures = 0
+        while failures < _PATIENCE * contest.slots.size and self.budget > 0:
+            trial = self._kick(tableau, secure)
+            promising = trial.gain > tableau.gain + tableau.least
+            failures = 0 if promising and improves(trial, tableau) else failures + 1
+        if tableau is start and not block.loss.is_quadratic:
+            # The model only approximates the loss, and may misjudge a close swap.
+            for slot, rival in zip(contest.slots.tolist(), contest.rivals.tolist(), strict=True):
+                trial = start.copy()
+                trial.leave([slot])
+                trial.enter([rival])
+                if self.budget <= 0 or improves(trial, start):
+                    break
+        return fit, tableau
+
+    def _refills(self, tableau: Tableau, contest: Contest) -> Iterator[Tableau]:
+        core = tableau.copy()
+        core.leave(contest.slots.tolist())
+        pursuit = self._pursue(core)
+        yield pursuit
+        # Each support that the beam tries costs a few times what a step of the pursuit did.
+        cost = 4 * _BEAM_TRIALS * (pursuit.work - core.work + contest.slots.size * _OVERHEAD / 4)
+        width = min(_BEAM_WIDTH, int(self.budget / cost))
+        if width > 1 and contest.slots.size > 1:
+            yield self._beam(core, width)
+
+    def _pursue(self, core: Tableau) -> Tableau:
+        trial = core.copy()
+        norms = np.sqrt(trial.gram.diagonal)
+        for _ in range(trial.slots - trial.size):
+            scores = np.where(trial.entry_gains() > trial.least, abs(trial.correlation) / norms, 0)
+            trial.enter([int((scores * CLEARLY >= scores.max()).argmax())])
+        trial.descend()
+        self._charge(trial, core)
+        return trial
+
+    def _beam(self, core: Tableau, width: int) -> Tableau:
+        beam = [core]
+        for size in range(core.size + 1, core.slots + 1):
+            options = []
+            for parent in beam:
+                gains = parent.entry_gains()
+                options += [(parent.gain + gains[j], parent, j) for j in largest(gains, width)]
+            options.sort(key=lambda option: -option[0])
+            tried: set[frozenset[int]] = set()
+            found: dict[frozenset[int], Tableau] = {}
+            for _, parent, j in options:
+                start = frozenset([*parent.members.tolist(), j])
+                if start not in tried and len(tried) < _BEAM_TRIALS * width and len(found) < width:
+                    tried.add(start)
+                    child = parent.copy()
+                    child.enter([j])
+                    child.descend(size=size)
+                    self._charge(child, parent)
+                    found[frozenset(child.members.tolist())] = child
+            beam = list(found.values())
+        return max(beam, key=lambda child: child.gain)
+
+    def _kick(self, tableau: Tableau, secure: set[int]) -> Tableau:
+        self._random = self._random or random.Random(0)
+        free = range(tableau.fixed, tableau.size)
+        members = tableau.members.tolist()
+        slots = [slot for slot in free if members[slot] not in secure]
+        count = self._random.randint(1, _HARDEST_KICK) % max(1, len(slots)) + 1
+        leavers = set(self._random.sample(slots, min(count, len(slots))))
+        # A close contest can also turn on a member that looks secure.
+        leavers.update(self._random.sample(free, min(len(free), len(slots) < 3)))
+        trial = tableau.copy()
+        trial.descend_without(trial.leave(leavers))
+        trial.descend()
+        self._charge(trial, tableau)
+        return trial
+
+    def _charge(self, trial: Tableau, origin: Tableau) -> None:
+        self.budget -= trial.work - origin.work + _OVERHEAD

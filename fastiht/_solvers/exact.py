@@ -1,0 +1,93 @@
+"""The best subset for the linear model, by branch and bound."""
+
+import math
+
+import numpy as np
+
+from fastiht._kernels.blas import inner_products
+from fastiht._kernels.subsets import best_pair, choose, last_hopeful
+from fastiht._kernels.tableau import REDUNDANT
+from fastiht._solvers.block import Block, Fit
+from fastiht._solvers.tableau import Tableau
+from fastiht._types import Floats, Indices
+
+# With more rows than columns, the bounds cut enough to finish any k at this width in minutes.
+_ALWAYS_COLUMNS = 40
+# Otherwise every subset may need a visit, and the Gram matrix must fit in memory.
+_MOST_SUBSETS = 10**9
+_MOST_COLUMNS = 5000
+
+
+def check_size(n: int, d: int, k: int) -> None:
+    """Refuse a problem that could take too long to prove."""
+    if k <= 1 or k == d or d <= min(_ALWAYS_COLUMNS, n - 2):
+        return
+    if d > _MOST_COLUMNS or math.comb(d, min(k, d // 2)) > _MOST_SUBSETS:
+        raise ValueError(
+            f"search='exact' cannot prove the best {k} of {d} columns with {n} rows: the problem "
+            f"is too large. It takes up to {_ALWAYS_COLUMNS} columns when there are more rows, or "
+            f"up to {_MOST_SUBSETS:.0e} subsets of {_MOST_COLUMNS} columns; use search='auto'"
+        )
+
+
+def best_subset(block: Block, fit: Fit, tableau: Tableau) -> Fit:
+    """Return the best fit on the block, given a good one to beat and its model."""
+    fixed, y = block.fixed, block.loss.y
+    # The fixed column is constant and the others are centred, so it separates from them.
+    columns, response = block.columns[fixed:], y - y.mean() if fixed else y
+    total = float(response @ response)
+    # The Gram matrix is rounded at the size of the total, not of what is left of it.
+    tree = _Tree(total - fit.point.deviance + tableau.least + 1e-13 * total)
+    importance = np.zeros(len(columns))
+    importance[tableau.members[fixed:] - fixed] = tableau.costs()
+    importance += tableau.entry_gains()[fixed:]
+    order = np.argsort(-importance, kind="stable")
+    ordered = columns[order]
+    tree.visit(inner_products(ordered, ordered), ordered @ response, order, [], 0, block.slots - fixed)
+    if tree.best is None:
+        return fit
+    winner = tableau.copy()
+    winner.leave(range(fixed, winner.size))
+    winner.enter(fixed + j for j in tree.best)
+    return block.attempt(fit, winner) or fit
+
+
+class _Tree:
+    """Visits every subset that could gain more than the best one so far.
+
+    Child t of a node chooses its free column t and gives up the earlier ones. No subset under it
+    can gain more than all of the columns from t on do together. That bound cuts soonest when the
+    strongest columns come first.
+    """
+
+    def __init__(self, gain: float) -> None:
+        self.gain = gain
+        self.best: list[int] | None = None
+
+    def visit(
+        self,
+        gram: Floats,
+        correlation: Floats,
+        free: Indices,
+        chosen: list[int],
+        gain: float,
+        remaining: int,
+    ) -> None:
+        if gain > self.gain:
+            self.gain, self.best = gain, chosen
+        diagonal, m = gram.diagonal(), free.size
+        gains = np.where(diagonal > REDUNDANT, correlation * correlation / diagonal, 0)
+        if remaining <= 2:
+            if m and gain + gains.max() > self.gain:
+                self.gain, self.best = gain + gains.max(), [*chosen, free[gains.argmax()]]
+            a, b, pair = best_pair(gram, correlation, REDUNDANT, self.gain - gain)
+            if a >= 0 and remaining == 2:
+                self.gain, self.best = gain + pair, [*chosen, free[a], free[b]]
+            return
+        last = last_hopeful(gram, correlation, REDUNDANT, self.gain - gain, np.empty((m + 1, m)))
+        for t in range(last + 1):
+            if diagonal[t] > REDUNDANT:
+                rest = np.arange(t + 1, m)
+                child, pulls = np.empty((rest.size, rest.size)), np.empty(rest.size)
+                choose(gram, correlation, t, rest, child, pulls)
+                self.visit(child, pulls, free[rest], [*chosen, free[t]], gain + gains[t], remaining - 1)

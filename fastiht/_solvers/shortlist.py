@@ -1,0 +1,127 @@
+"""Which columns of X deserve a place in the next block.
+
+Take unit columns, and let c² be the rise in deviance from dropping a member. An outsider whose
+product with the residual is g, whose norm outside the support is b, and whose product with the
+member's own direction is a, can replace that member only if
+
+    |g| / c + |a| > √(a² + b²).
+
+A sweep gives g for every column. That is enough while a is small. But a close neighbour of a
+member can replace it with a g that looks like noise, so where columns are correlated the sweep
+also carries three *probes*. Each is a sum of a third of the members' directions, and its product
+with a column estimates that column's a. A sweep waits on memory, so they cost little.
+"""
+
+import math
+
+import numpy as np
+from scipy.linalg.lapack import dpotrf
+
+from fastiht._solvers.block import Fit
+from fastiht._solvers.tableau import Summary, Tableau
+from fastiht._types import Floats, Indices
+from fastiht.constraints import largest
+from fastiht.designs import Design
+from fastiht.designs.standardized import Standardized
+from fastiht.losses import Evaluation
+
+# With the slope, the probes make the four vectors that a dense sweep fuses.
+_PROBES = 3
+# Probes are sent once a partial correlation exceeds this, plus what chance gives.
+_CORRELATED = 0.3
+# An outsider is worth an exact look when |g| is over this share of b · c, which a swap needs.
+_GRADIENT_SHARE = 0.6
+# Or when |g| / c + |a| is over this, less three standard deviations of the probes' error.
+_SWAP_SCORE = 0.85
+_PROBE_DEVIATIONS = 3
+
+
+class Shortlist:
+    """Sweeps X, and ranks its columns by the latest sweep.
+
+    Attributes
+    ----------
+    design : Standardized
+        X with unit columns, whose moments the first sweep found.
+    gradient : (d,)
+        Each outsider's |g|.
+    """
+
+    def __init__(self, design: Design, point: Evaluation, centered: bool, k: int) -> None:
+        self._n, d = design.shape
+        slope = point.slope / point.typical_weight
+        product, moments = design.first_sweep(slope)
+        self.design = Standardized(design, moments, centered)
+        self.gradient = np.abs(self.design.convert(product, slope))
+        self.n_sweeps = 1
+        self._swap: Floats | None = None  # each outsider's |g| / c + |a|, less its threshold
+        self._correlated = False
+        self._significant = math.sqrt(2 * math.log(d / max(k, 1)))  # noise gives k such scores
+        # A block takes about 2k outsiders, or more when more stand out from the noise. At √(8d),
+        # their Gram matrix costs half a sweep.
+        self._usual = 2 * k + 8
+        self._most = max(self._usual, math.isqrt(8 * d))
+
+    def sweep(self, fit: Fit, support: Indices, tableau: Tableau, summary: Summary) -> None:
+        """Score every column against a fit."""
+        self.n_sweeps += 1
+        self._correlated |= summary.closest > (_CORRELATED + 4 / math.sqrt(self._n)) ** 2
+        typical = fit.point.typical_weight
+        vectors, weakest = fit.point.slope[None], None
+        if self._correlated and (probes := _probes(fit, tableau)):
+            vectors, weakest = np.concatenate([vectors, probes[0]]), probes[1]
+        products = np.abs(self.design.sweep(vectors / typical))
+        products[:, support] = 0
+        self.gradient, self._swap = products[0], None
+        if weakest is not None:
+            error = math.sqrt(support.size / _PROBES / self._n)
+            self._swap = (products[1:] + self.gradient / weakest[:, None]).max(axis=0)
+            self._swap -= _SWAP_SCORE - _PROBE_DEVIATIONS * error
+
+    def by_gradient(self, variance: float, level: float = 0.0) -> Indices:
+        """Return the best outsiders whose |g| is above ``level``, given the noise's variance."""
+        qualified = (self.gradient > level).nonzero()[0]
+        if qualified.size <= self._usual:
+            return qualified
+        scores = self.gradient[qualified] if level else self.gradient
+        significant = np.count_nonzero(scores > self._significant * math.sqrt(variance))
+        chosen = largest(scores, min(max(self._usual, int(significant)), self._most))
+        return qualified[chosen] if level else chosen
+
+    def by_probes(self, held: Indices) -> Indices:
+        """Return the close neighbours of members, leaving out those in ``held``."""
+        if self._swap is None:
+            return held[:0]
+        swap = self._swap.copy()
+        swap[held] = 0
+        qualified = (swap > 0).nonzero()[0]
+        return qualified[largest(swap[qualified], self._most)]
+
+    def widest(self, count: int) -> Indices:
+        """Return up to ``count`` outsiders, with repeats, whether or not they qualify."""
+        if self._swap is None:
+            return largest(self.gradient, count)
+        return np.concatenate([largest(s, count // 2) for s in (self.gradient, self._swap)])
+
+
+def entry_level(summary: Summary, margin: float) -> float:
+    """Return the |g| under which an outsider cannot come within ``margin`` of entering."""
+    gain = min(_GRADIENT_SHARE**2 * summary.cheapest, summary.cheapest - margin)
+    return math.sqrt(summary.outside * max(0.0, gain))
+
+
+def _probes(fit: Fit, tableau: Tableau) -> tuple[Floats, Floats] | None:
+    """Return the probes, of shape (3, n), and the smallest c among the members in each."""
+    if not tableau.fixed < tableau.size == fit.members.size:
+        return None
+    # The factor's columns combine the members into orthonormal directions.
+    factor, failed = dpotrf(tableau.inverse, lower=True)
+    if failed:
+        return None
+    costs = tableau.costs()
+    order = costs.argsort()
+    mixture, weakest = np.zeros((_PROBES, tableau.size)), np.full(_PROBES, np.inf)
+    group = np.arange(order.size) * _PROBES // order.size
+    mixture[group, tableau.fixed + order] = 1
+    np.minimum.at(weakest, group, np.sqrt(costs[order]))
+    return mixture @ factor.T @ fit.columns * fit.point.weight**2, weakest

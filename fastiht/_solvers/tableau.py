@@ -1,0 +1,190 @@
+"""The quadratic model of the loss on a block of columns, in which supports are cheap to compare."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from fastiht._kernels import tableau as kernels
+from fastiht._kernels.blas import inner_products
+from fastiht._kernels.tableau import CORRELATION, DIAGONAL, FLOOR, OUTSIDE, REDUNDANT, SIZE, WORK
+from fastiht._types import Floats, Indices
+
+# A kernel returns to Python after this many multiply-adds, so that Ctrl-C is prompt.
+_WORK_PER_CALL = 10**8
+# Entries of a Gram matrix to remember, unless the support alone needs more.
+_GRAM_ENTRIES = 2**19
+# BLAS forms a whole Gram matrix in the time that one row in so many takes, singly.
+_BATCH_SPEEDUP = 12
+
+
+class Gram(NamedTuple):
+    """Columns of shape (m, n), and as much of their Gram matrix as is known."""
+
+    columns: Floats
+    rows: Floats
+    row_of: Indices
+    diagonal: Floats
+
+    @classmethod
+    def of(cls, columns: Floats, members: Indices, slots: int, expected: int) -> "Gram":
+        """Compute all of it if that pays with ``expected`` entrants, or else the members' rows."""
+        m = len(columns)
+        if m <= _BATCH_SPEEDUP * expected + 2 * members.size:
+            rows = inner_products(columns, columns)
+            return cls(columns, rows, np.arange(m + 1), rows.diagonal())
+        rows = np.empty((min(m, max(2 * slots, _GRAM_ENTRIES // m)), m))
+        row_of = np.full(m + 1, -1)
+        row_of[m] = members.size
+        if members.size:
+            rows[: members.size] = inner_products(columns[members], columns)
+            row_of[members] = np.arange(members.size)
+        return cls(columns, rows, row_of, np.vecdot(columns, columns))
+
+
+class Summary(NamedTuple):
+    """What a tableau shows about columns that it has not seen.
+
+    ``cheapest`` is the least that dropping a member costs. ``outside`` is the mean share of an
+    outsider's squared norm that lies outside the support. ``closest`` is the largest squared
+    partial correlation between an outsider and a member.
+    """
+
+    cheapest: float
+    outside: float
+    closest: float
+
+
+@dataclass(slots=True)
+class Tableau:
+    """A least-squares fit to which columns can be added, and from which they can be removed.
+
+    Attributes
+    ----------
+    fixed : int
+        The number of leading members, such as the intercept, that never leave.
+    least : float
+        The smallest fall in the residual sum of squares that is worth a move.
+    """
+
+    gram: Gram
+    fixed: int
+    least: float
+    _table: Floats
+    _members: Indices
+
+    @classmethod
+    def empty(
+        cls, gram: Gram, correlation: Floats, slots: int, fixed: int, least: float
+    ) -> "Tableau":
+        """Start with no members, from each column's product with the response."""
+        m = correlation.size
+        table = np.zeros((slots + 4, m + 1 + slots))
+        table[CORRELATION, :m] = correlation
+        table[OUTSIDE:, :m] = gram.diagonal
+        table[FLOOR] *= REDUNDANT
+        return cls(gram, fixed, least, table, np.zeros(slots + 2, np.int64))
+
+    def copy(self) -> "Tableau":
+        return Tableau(self.gram, self.fixed, self.least, self._table.copy(), self._members.copy())
+
+    @property
+    def size(self) -> int:
+        return int(self._members[SIZE])
+
+    @property
+    def slots(self) -> int:
+        return self._members.size - 2
+
+    @property
+    def width(self) -> int:
+        """The number of columns on offer."""
+        return self.gram.diagonal.size
+
+    @property
+    def members(self) -> Indices:
+        return self._members[: self._members[SIZE]]
+
+    @property
+    def coef(self) -> Floats:
+        return self._table[: self._members[SIZE], self.width]
+
+    @property
+    def inverse(self) -> Floats:
+        """The inverse of the members' Gram matrix."""
+        size, first = self.size, self.width + 1
+        return self._table[:size, first : first + size]
+
+    @property
+    def correlation(self) -> Floats:
+        """Each column's product with the residual."""
+        return self._table[CORRELATION, : self.width]
+
+    @property
+    def gain(self) -> float:
+        """How far the residual sum of squares has fallen."""
+        return -float(self._table[CORRELATION, self.width])
+
+    @property
+    def work(self) -> int:
+        """The multiply-adds spent on this tableau and on those that it was copied from."""
+        return int(self._members[WORK])
+
+    def entry_gains(self) -> Floats:
+        """Return what each column would gain by entering; zero for one that may not."""
+        correlation, outside, floor, _ = self._table[CORRELATION:, : self.width]
+        return np.where(outside > floor, correlation * correlation / outside, 0)
+
+    def costs(self) -> Floats:
+        """Return what the residual sum of squares would rise by without each free member."""
+        return (self.coef**2 / self.inverse.diagonal())[self.fixed :]
+
+    def summary(self) -> Summary:
+        return Summary(*kernels.describe(self._table, self.size, self.width, self.fixed))
+
+    def rivals(self, margin: float) -> tuple[Indices, Floats]:
+        """Return each free member's best replacement and its gain; then the same for an addition.
+
+        The column is -1 where every choice would lose more than ``margin``.
+        """
+        size = self.size
+        entrants, gains = np.empty(size - self.fixed + 1, np.int64), np.empty(size - self.fixed + 1)
+        kernels.rivals(self._table, size, self.width, -margin, entrants, gains)
+        return entrants, gains
+
+    def enter(self, columns: Iterable[int]) -> None:
+        """Add these columns in turn, passing over redundant ones. There must be slots for them."""
+        table, members, (block, rows, row_of, _) = self._table, self._members, self.gram
+        for j in columns:
+            kernels.enter(table, members, block, rows, row_of, j)
+
+    def leave(self, slots: Iterable[int]) -> list[int]:
+        """Remove the members in these slots, and return their columns."""
+        columns = []
+        for slot in sorted(slots, reverse=True):  # a removal moves only the last member
+            columns.append(int(self._members[slot]))
+            kernels.leave(self._table, self._members, self.width, slot)
+        return columns
+
+    def descend(self, *, moves: int | None = None, size: int | None = None) -> bool:
+        """Take the best addition, removal or swap until none is left. Say if any was taken.
+
+        ``moves`` limits their number, and ``size`` that of the members.
+        """
+        state = (self._table, self._members, *self.gram[:3], self.fixed, size or self.slots)
+        # Only a cycle, which rounding could cause, comes near the default limit.
+        limit = left = moves or 20 * self.slots + 100
+        made = -1
+        while made < 0:
+            made = kernels.descend(*state, self.least, left, _WORK_PER_CALL)
+            left -= abs(made)
+        return left < limit
+
+    def descend_without(self, banned: list[int]) -> None:
+        """Like `descend`, with some columns kept out."""
+        floor = self._table[FLOOR]
+        floor[banned] = math.inf
+        self.descend()
+        floor[banned] = REDUNDANT * self._table[DIAGONAL, banned]

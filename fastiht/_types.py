@@ -1,0 +1,10 @@
+"""Array aliases for annotations."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating[Any]]
+Indices = NDArray[np.int64]
+Labels = NDArray[np.object_]

@@ -1,0 +1,168 @@
+"""The interface between a stored X and the solvers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from fastiht._inputs.arrays import as_floats, check_finite, refuse_entry
+from fastiht._kernels.blas import serial_blas
+from fastiht._types import Floats, Indices, Labels
+
+# Columns are read in blocks of about this many entries.
+_BLOCK_ENTRIES = 2**19
+# An adjoint may differ from the columns by this much, relative to ‖column‖ ‖slope‖: above the
+# rounding of float32, and below the effect of a mistake.
+_ADJOINT_MISMATCH = 1e-4
+
+
+class Moments(NamedTuple):
+    """Each column's mean, and its norm after centring and before."""
+
+    mean: Floats
+    spread: Floats
+    norm: Floats
+
+
+class Design(ABC):
+    """A matrix X of shape (n, d), in storage of your own. Every solver accepts one as X.
+
+    A subclass sets ``shape`` and defines `forward` and `adjoint`. It should also define
+    `columns`: the default spends one forward product on each column, and a solver reads every
+    column once to learn its scale. That reading also catches an adjoint that is wrong.
+
+    Attributes
+    ----------
+    shape : tuple of int
+        The number of rows and of columns.
+    dtype : data type
+        The precision of the stored entries; float64 unless set.
+    feature_names : sequence of length d, or None
+        Column labels, which reach the result.
+
+    Examples
+    --------
+    >>> import fastiht, numpy as np
+    >>> class Steps(fastiht.Design):
+    ...     '''Column j is 0 above row j, and 1 from there on.'''
+    ...     shape = (6, 6)
+    ...     def forward(self, coef):
+    ...         return np.cumsum(coef)
+    ...     def adjoint(self, slope):
+    ...         return np.cumsum(slope[::-1])[::-1]
+    >>> fastiht.solve_sparse(Steps(), [0, 3, 3, 3, 1, 1], 2).support
+    array([1, 4])
+    """
+
+    shape: tuple[int, int]
+    dtype: DTypeLike = np.float64
+    feature_names: Labels | None = None
+
+    @abstractmethod
+    def forward(self, coef: Floats) -> Floats:
+        """Return ``X @ coef``, of shape (n,), for ``coef`` of shape (d,)."""
+
+    @abstractmethod
+    def adjoint(self, slope: Floats) -> Floats:
+        """Return ``X.T @ slope``, of shape (d,), for ``slope`` of shape (n,)."""
+
+    def columns(self, indices: Indices) -> Floats:
+        """Return ``X[:, indices]``, of shape (n, len(indices))."""
+        n, d = self.shape
+        block = np.empty((n, indices.size), order="F")
+        for position, j in enumerate(indices):
+            block[:, position] = self._call(self.forward, np.eye(1, d, j)[0], (n,))
+        return block
+
+    def __matmul__(self, coef: ArrayLike) -> Floats:
+        """Return ``X @ coef`` for ``coef`` of shape (d,), with input and output checked."""
+        vector = as_floats(coef, "coef").astype(np.float64)
+        if vector.shape != self.shape[1:]:
+            raise ValueError(f"X has shape {self.shape}, but coef has shape {vector.shape}")
+        check_finite(vector, "coef")
+        product = self._call(self.forward, vector, self.shape[:1])
+        if not np.isfinite(product).all():
+            self.refuse_nonfinite()
+            check_finite(product, "(X @ coef)")
+        return product
+
+    # The solvers call the methods below. A design overrides them where it can fuse their steps.
+
+    def sweep(self, vectors: Floats) -> Floats:
+        """Return ``vectors @ X`` for ``vectors`` of shape (p, n), in at least their precision."""
+        products = np.stack([self._call(self.adjoint, v, self.shape[1:]) for v in vectors])
+        for product in products:
+            if not np.isfinite(product).all():
+                self.refuse_nonfinite()
+                check_finite(product, f"{type(self).__name__}.adjoint(slope)")
+        return products
+
+    def first_sweep(self, slope: Floats) -> tuple[Floats, Moments]:
+        """Return ``X.T @ slope`` and the column moments, and refuse entries that are not finite."""
+        product = self.sweep(slope[None])[0]
+        expected, moments = self.measure(np.arange(self.shape[1]), slope)
+        allowed = _ADJOINT_MISMATCH * moments.norm * np.linalg.norm(slope)
+        for j in np.flatnonzero(np.abs(product - expected) > allowed + 1e-12 * allowed.max())[:1]:
+            raise ValueError(
+                f"{type(self).__name__}.adjoint does not match the columns of X: entry {j} of "
+                f"adjoint(slope) is {product[j]:.6g}, but column {j} gives {expected[j]:.6g}"
+            )
+        return product, moments
+
+    def gather(self, indices: Indices, center: Floats, scale: Floats, out: Floats) -> None:
+        """Write ``((X[:, indices] - center) * scale).T`` to ``out``."""
+        for part, block in self._blocks(indices):
+            out[part] = ((block - center[part]) * scale[part]).T
+
+    def measure(self, indices: Indices, slope: Floats) -> tuple[Floats, Moments]:
+        """Do the work of `first_sweep` from gathered columns: slowly, but at any magnitude."""
+        product, mean, spread = np.empty((3, indices.size))
+        for part, block in self._blocks(indices):
+            size = np.abs(block).max(axis=0)
+            if not np.isfinite(size).all():
+                self.refuse_nonfinite()
+            size[size == 0] = 1
+            product[part] = slope @ block
+            shifted = (block - block[0]) / size  # exactly zero for a constant column
+            middle = shifted.mean(axis=0)
+            mean[part] = block[0] + middle * size
+            spread[part] = np.linalg.norm(shifted - middle, axis=0) * size
+        return product, Moments(mean, spread, np.hypot(spread, mean * np.sqrt(self.shape[0])))
+
+    def refuse_nonfinite(self) -> None:
+        """Raise an error that names the first NaN or infinity in X, if there is one."""
+        for part, block in self._blocks(np.arange(self.shape[1])):
+            for i, j in np.argwhere(~np.isfinite(block))[:1]:
+                refuse_entry("X", (i, part.start + j), block[i, j], self.feature_names)
+
+    def check_attributes(self) -> None:
+        """Refuse a subclass whose ``shape`` or ``feature_names`` make no sense."""
+        name, shape = type(self).__name__, getattr(self, "shape", None)
+        if not (
+            isinstance(shape, tuple)
+            and len(shape) == 2
+            and all(isinstance(size, int | np.integer) and size >= 0 for size in shape)
+        ):
+            raise TypeError(f"{name}.shape must be a tuple of two sizes (n, d), got {shape!r}")
+        if self.feature_names is not None and len(self.feature_names) != shape[1]:
+            raise ValueError(
+                f"{name} has {len(self.feature_names)} feature_names for {shape[1]} columns"
+            )
+
+    def _blocks(self, indices: Indices) -> Iterator[tuple[slice, Floats]]:
+        n = self.shape[0]
+        width = 1 + _BLOCK_ENTRIES // n
+        for start in range(0, indices.size, width):
+            part = slice(start, start + width)
+            yield part, self._call(self.columns, indices[part], (n, indices[part].size))
+
+    def _call(self, method: Callable[[Any], Any], argument: Any, shape: tuple[int, ...]) -> Floats:
+        """Call a subclass's method with the caller's BLAS threads, and check what it returns."""
+        name = f"the output of {type(self).__name__}.{method.__name__}"
+        with serial_blas(False):
+            output = as_floats(method(argument.copy()), name)
+        if output.shape != shape:
+            raise ValueError(f"{name} must have shape {shape}, got {output.shape}")
+        return output.astype(np.float64)

@@ -1,0 +1,45 @@
+"""X as an array in memory."""
+
+import numpy as np
+
+from fastiht._inputs.arrays import check_finite
+from fastiht._kernels import products
+from fastiht._kernels.columns import finish_moments
+from fastiht._types import Floats, Indices, Labels
+from fastiht.designs.base import Design, Moments
+
+
+class Dense(Design):
+    """A contiguous float32 or float64 matrix, which is neither copied nor written to."""
+
+    def __init__(self, matrix: Floats, feature_names: Labels | None = None) -> None:
+        self._matrix = matrix.view()
+        self._matrix.setflags(write=False)  # Numba would compile once more for a writable array
+        self.shape = (matrix.shape[0], matrix.shape[1])
+        self.dtype = matrix.dtype
+        self.feature_names = feature_names
+
+    def forward(self, coef: Floats) -> Floats:
+        return products.adjoint(self._matrix.T, coef[None])[0]
+
+    def adjoint(self, slope: Floats) -> Floats:
+        return self.sweep(slope[None])[0]
+
+    def columns(self, indices: Indices) -> Floats:
+        return self._matrix[:, indices]
+
+    def sweep(self, vectors: Floats) -> Floats:
+        return products.adjoint(self._matrix, vectors)
+
+    def first_sweep(self, slope: Floats) -> tuple[Floats, Moments]:
+        totals, moments = products.adjoint_and_moments(self._matrix, slope), np.empty((3, self.shape[1]))
+        if finish_moments(self._matrix, totals, moments):
+            spoiled = np.isnan(moments[2]).nonzero()[0]
+            moments[:, spoiled] = self.measure(spoiled, slope)[1]
+        return totals[0], Moments(moments[0], moments[1], moments[2])
+
+    def gather(self, indices: Indices, center: Floats, scale: Floats, out: Floats) -> None:
+        products.gather(self._matrix, indices, center, scale, out)
+
+    def refuse_nonfinite(self) -> None:
+        check_finite(self._matrix, "X", self.feature_names)

@@ -1,0 +1,68 @@
+"""A design that centres and scales another one, without copying it."""
+
+import numpy as np
+
+from fastiht._types import Floats, Indices
+from fastiht.designs.base import Design, Moments
+
+# A column whose spread is below this share of its mean is constant up to rounding.
+_CONSTANT = 4 * np.finfo(np.float64).eps
+# The reciprocal of a smaller norm could overflow.
+_SMALLEST_NORM = 1e-300
+# Sweeps only rank the columns, so float32 arithmetic serves float32 data. That holds while no
+# mean exceeds this multiple of its standard deviation, and the norms stay inside this range.
+_SINGLE_OFFSET = 30
+_SINGLE_RANGE = 1e15
+
+
+class Standardized(Design):
+    """``(X - center) * scale``, with columns of norm 1. A column with no variation becomes zero."""
+
+    def __init__(self, design: Design, moments: Moments, centered: bool) -> None:
+        _, d = self.shape = design.shape
+        self._design = design
+        self._centered = centered
+        self.center = moments.mean if centered else np.zeros(d)
+        self._uncentered, norm = moments.norm, moments.spread if centered else moments.norm
+        floor = _CONSTANT * moments.norm + _SMALLEST_NORM if centered else _SMALLEST_NORM
+        self.scale = 1 / norm
+        self.scale[norm <= floor] = 0
+        self._single = (
+            design.dtype == np.float32
+            and (moments.norm * self.scale).max() < _SINGLE_OFFSET
+            and max(norm.max(), self.scale.max()) < _SINGLE_RANGE
+        )
+
+    def forward(self, coef: Floats) -> Floats:
+        scaled = coef * self.scale
+        product: Floats = self._design @ scaled - self.center @ scaled
+        return product
+
+    def adjoint(self, slope: Floats) -> Floats:
+        return self.sweep(slope[None])[0]
+
+    def sweep(self, vectors: Floats) -> Floats:
+        if not self._single:
+            return self.convert(self._design.sweep(vectors), vectors)
+        size = np.abs(vectors).max(axis=1, keepdims=True) + _SMALLEST_NORM
+        single = (vectors / size).astype(np.float32)
+        return self.convert(self._design.sweep(single) * size, single * size)
+
+    def convert(self, products: Floats, vectors: Floats) -> Floats:
+        """Turn ``vectors @ X`` for the wrapped X into the same product for this design."""
+        if self._centered:
+            products = products - vectors.sum(axis=-1, keepdims=True) * self.center
+        return products * self.scale
+
+    def columns(self, indices: Indices) -> Floats:
+        return self.fill(indices, np.empty((indices.size, self.shape[0]))).T
+
+    def fill(self, indices: Indices, out: Floats) -> Floats:
+        """Write these columns to the rows of ``out``, and return it."""
+        self._design.gather(indices, self.center[indices], self.scale[indices], out)
+        return out
+
+    def resolution(self, indices: Indices) -> Floats:
+        """Return the norm of the rounding error that each of these columns may carry."""
+        precision = np.finfo(np.result_type(self._design.dtype, np.float32)).eps
+        return float(precision) * self._uncentered[indices] * self.scale[indices]

@@ -1,0 +1,96 @@
+"""Losses: how well a linear predictor explains y. They never see X."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastiht._kernels.links import squared_loss
+from fastiht._types import Floats
+from fastiht.links import IDENTITY, Link
+
+# The relative error that rounding leaves in a predictor or in y.
+_ROUNDING = 4 * float(np.finfo(np.float64).eps)
+
+
+class Evaluation(NamedTuple):
+    """A loss at one predictor.
+
+    ``deviance`` is 2 Σℓᵢ, the residual sum of squares for the squared loss. ``slope`` holds
+    each ℓᵢ′, and ``weight``² each ℓᵢ″ in its Gauss-Newton form. For a change δ in the predictor,
+    the deviance changes by about 2 slope·δ + ‖weight ∘ δ‖².
+    """
+
+    predictor: Floats
+    deviance: float
+    slope: Floats
+    weight: Floats
+
+    @property
+    def residual(self) -> Floats:
+        """The vector r for which that change is ‖r + weight ∘ δ‖² − ‖r‖²."""
+        return np.where(self.weight != 0, self.slope / self.weight, 0)
+
+    @property
+    def typical_weight(self) -> float:
+        """The root mean square of the weights, or 1 where that is zero."""
+        return math.sqrt(self.weight @ self.weight / self.weight.size) or 1.0
+
+    @property
+    def is_flat(self) -> bool:
+        """Whether the link is level at every row, so that no derivative shows a way down."""
+        return self.weight[0] == 0 and not self.weight.any()
+
+
+class SquaredLoss:
+    """ℓᵢ = (f(predictorᵢ) − yᵢ)² / 2.
+
+    The linear model is solved for y / ``unit``, a power of two near the largest entry of y.
+    That changes no digit and keeps the squares far from overflow.
+
+    Attributes
+    ----------
+    is_quadratic : bool
+        Whether every weight is 1, so that the model in `Evaluation` is exact.
+    negligible : float
+        The deviance that rounding alone leaves in a perfect fit.
+    """
+
+    def __init__(self, y: Floats, link: Link) -> None:
+        self.link = link
+        self.is_quadratic = link is IDENTITY
+        self.unit = math.ldexp(1.0, math.frexp(np.abs(y).max())[1]) if self.is_quadratic else 1.0
+        self.y = y / self.unit
+        self._ones = np.ones(y.size)
+        # No BLAS here: this runs before the solve has limited its threads.
+        self.negligible = float(np.square(_ROUNDING * self.y).sum())
+
+    def evaluate(self, predictor: Floats) -> Evaluation:
+        """Return the loss and its derivatives. Overflow gives a deviance that is not finite."""
+        mean, weight = (predictor, self._ones) if self.is_quadratic else self.link.evaluate(predictor)
+        slope = np.empty(predictor.size)
+        return Evaluation(predictor, squared_loss(self.y, mean, weight, slope), slope, weight)
+
+    def evaluate_tilted(self, predictor: Floats) -> Evaluation:
+        """Like `evaluate`, but show a way down from a level spot, such as zero for u³."""
+        point = self.evaluate(predictor)
+        if not point.is_flat:
+            return point
+        below, above = (self.link.evaluate(predictor + shift)[0] for shift in (-1.0, 1.0))
+        secant = (above - below) / 2
+        squared_loss(self.y, self.link.evaluate(predictor)[0], secant, point.slope)
+        return point._replace(weight=secant)
+
+    @staticmethod
+    def check_start(deviance: float) -> None:
+        """Refuse a start from which no step can be judged."""
+        if not math.isfinite(deviance):
+            raise ValueError("the loss overflows at the start: init or y is too large for the link")
+
+    def uncertainty(self, deviance: float) -> float:
+        """Return how far rounding can move a deviance of this size."""
+        return 2 * math.sqrt(deviance) * math.sqrt(self.negligible) + self.negligible
+
+    def mean(self, deviance: float) -> float:
+        """Return Σℓᵢ / n in the caller's units."""
+        return deviance / (2 * self.y.size) * self.unit * self.unit

@@ -1,0 +1,183 @@
+"""The paper's algorithm in plain NumPy: the yardstick for the answers and the speed of `iht`.
+
+It shares the input checks and the result type with the rest, and no numerical code.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.linalg import norm
+from scipy.special import expit
+
+from fastiht._inputs.arguments import check_arguments
+from fastiht._inputs.arrays import as_matrix, check_finite, column_names
+from fastiht._inputs.options import as_choice, as_number
+from fastiht._types import Floats
+from fastiht.links import Link, as_link
+from fastiht.results import DivergenceError, Result, Status, warn_if_unconverged
+
+__all__ = ["iht"]
+
+_LINKS: dict[str, tuple[Callable[[Floats], Floats], Callable[[Floats], Floats]]] = {
+    "identity": (lambda u: u, np.ones_like),
+    "linear_cosine": (lambda u: 2 * u + np.cos(u), lambda u: 2 - np.sin(u)),
+    "tanh": (np.tanh, lambda u: np.cosh(u) ** -2.0),
+    "sigmoid": (expit, lambda u: expit(u) * expit(-u)),
+    "softplus": (lambda u: np.logaddexp(0, u), expit),
+    "leaky_relu": (lambda u: np.where(u >= 0, u, 0.01 * u), lambda u: np.where(u >= 0, 1, 0.01)),
+    "exp": (np.exp, np.exp),
+}
+
+
+def iht(
+    X: Any,
+    y: Any,
+    k: int,
+    *,
+    step: float | None = None,
+    link: str | Link | None = None,
+    init: Any = None,
+    max_iter: int = 1000,
+    tol: float = 1e-6,
+    callback: Callable[[Result], object] | None = None,
+) -> Result:
+    """Run iterative hard thresholding with two BLAS products an iteration.
+
+    It takes the arguments of `fastiht.iht`, except that X cannot be a `Design`. The products
+    have the precision of X.
+
+    Examples
+    --------
+    >>> from fastiht import reference
+    >>> reference.iht([[1, 0], [0, 1]], [1, 3], 1).coef
+    array([0., 3.])
+    """
+    matrix = as_matrix(X)
+    given = check_arguments(X, matrix.shape, column_names(X), y, k, init, max_iter, tol, callback)
+    fixed = None if step is None else as_number(step, "step", positive=True)
+    model = _Model(matrix, given.y, _as_link(link))
+    coef = np.zeros(matrix.shape[1]) if given.init is None else given.init / model.unit
+    history: list[float] = []
+
+    def result() -> Result:
+        losses = np.array(history) * model.unit * model.unit
+        names = given.feature_names
+        return Result(coef * model.unit, 0.0, names, model.link, losses, status, model.n_sweeps)
+
+    with np.errstate(all="ignore"):
+        loss, predictor = model.loss(coef)
+        if not np.isfinite(predictor).all():
+            check_finite(matrix, "X", given.feature_names)
+        ceiling = model.ceiling(coef, loss, given.k)
+        gradient, start = model.gradient(predictor), predictor
+        natural = partial(model.natural_step, gradient, start, given.k)
+        rate = natural() if fixed is None else fixed
+        if not 0 < rate < np.inf:
+            raise ValueError("no step that float64 can hold suits the scale of X; rescale X")
+
+        for iteration in range(1, given.max_iter + 1):
+            while True:
+                new = _truncate(coef - rate * gradient, given.k)
+                new_loss, predictor = model.loss(new)
+                distance = norm(new - coef, check_finite=False)
+                bound = loss + gradient @ (new - coef) + np.square(distance / np.sqrt(rate)) / 2
+                slack = 1e-12 * np.sqrt(loss) * np.sqrt(ceiling) + 1e-24 * ceiling
+                if fixed is not None or new_loss <= bound + slack:
+                    break
+                rate /= 2
+            settled = distance < given.tol * norm(coef) or (distance == 0 and given.tol > 0)
+            coef, loss = new, new_loss
+            history.append(loss)
+
+            final = settled or iteration == given.max_iter
+            stuck = final and given.k > 0 and model.is_stuck(predictor)
+            grown = not loss <= ceiling * (1 + 1e-9 if final else 1e6)
+            if fixed is not None and (grown or (stuck and not model.is_stuck(start))):
+                if np.isnan(loss):
+                    model.link.check(predictor)
+                raise DivergenceError.for_step(rate, natural(), iteration)
+            status = Status.MAX_ITER if final else Status.RUNNING
+            if settled:
+                status = Status.STALLED if stuck else Status.CONVERGED
+            if given.callback and given.asks_to_stop(result()) and status is not Status.CONVERGED:
+                status = Status.STOPPED
+            if status is not Status.RUNNING:
+                break
+            gradient = model.gradient(predictor)
+        model.link.check(predictor)
+    return warn_if_unconverged(result())
+
+
+class _Model:
+    """The loss mean((f(X @ coef) − y)²) / 2. A linear model's y is scaled to avoid overflow."""
+
+    def __init__(self, X: Floats, y: Floats, link: Link) -> None:
+        self.X, self.link, self.n_sweeps = X, link, 0
+        linear = link is _BUILT_IN["identity"]
+        self.unit = float(np.ldexp(1.0, np.frexp(np.abs(y).max())[1])) if linear else 1.0
+        self.y = y / self.unit
+
+    def loss(self, coef: Floats) -> tuple[float, Floats]:
+        predictor = self._product(self.X, coef)
+        return self._loss_at(predictor), predictor
+
+    def gradient(self, predictor: Floats) -> Floats:
+        slope = (self.link.f(predictor.copy()) - self.y) * self.link.derivative(predictor.copy())
+        return self._product(self.X.T, slope) / len(self.y)
+
+    def ceiling(self, init: Floats, loss: float, k: int) -> float:
+        """Return the largest loss among zero, the start and the truncated start."""
+        losses = [loss, self._loss_at(np.zeros(len(self.y)))]
+        if np.count_nonzero(init) > k:
+            losses.append(self.loss(_truncate(init, k))[0])
+        if not np.isfinite(losses).all():
+            self.link.check(self._product(self.X, init))
+            raise ValueError("the loss overflows at the start: init or y is too large for the link")
+        return max(losses)
+
+    def natural_step(self, gradient: Floats, predictor: Floats, k: int) -> float:
+        """Return the best step along the k largest entries of the gradient."""
+        scaled = gradient / np.abs(gradient).max() if gradient.any() else np.ones(gradient.size)
+        direction = _truncate(scaled, k)
+        moved = self.link.derivative(predictor.copy()) * self._product(self.X, direction)
+        response = norm(moved, check_finite=False)
+        return float(len(self.y) * np.square(norm(direction) / response)) if response else 1.0
+
+    def is_stuck(self, predictor: Floats) -> bool:
+        """Whether the link is level at every row, short of a perfect fit."""
+        level = not np.any(self.link.derivative(predictor.copy()))
+        return level and self._loss_at(predictor) > 1e-30 * float(np.mean(self.y**2))
+
+    def _loss_at(self, predictor: Floats) -> float:
+        return float(np.mean((self.link.f(predictor.copy()) - self.y) ** 2) / 2)
+
+    def _product(self, matrix: Floats, vector: Floats) -> Floats:
+        self.n_sweeps += 1
+        return (matrix @ vector.astype(matrix.dtype, copy=False)).astype(np.float64, copy=False)
+
+
+def _truncate(values: Floats, k: int) -> Floats:
+    """Keep the k largest magnitudes. Ties go to the lowest index."""
+    if k == 0:
+        return np.zeros_like(values)
+    size = np.abs(values)
+    level = size[np.argpartition(size, -k)[-k]]
+    keep = ~(size <= level)  # a NaN stays, and shows in the loss
+    keep[np.flatnonzero(size == level)[: k - keep.sum()]] = True
+    return np.where(keep, values, 0.0)
+
+
+def _part(name: str, part: int, predictor: Floats) -> Floats:
+    """Look a built-in link up at each call, since a lambda would not pickle."""
+    return _LINKS[name][part](predictor)
+
+
+_BUILT_IN = {name: Link(partial(_part, name, 0), partial(_part, name, 1)) for name in _LINKS}
+
+
+def _as_link(link: str | Link | None) -> Link:
+    if link is None or isinstance(link, str):
+        return _BUILT_IN[as_choice("identity" if link is None else link, "link", _BUILT_IN)]
+    return as_link(link)
