@@ -124,7 +124,9 @@ def _draw(
     if as_number(correlation, "correlation") >= 1:
         raise ValueError(f"correlation must be below 1, got {correlation}")
     if 8 * n * d > _MOST_BYTES:
-        raise ValueError(f"X of shape ({n}, {d}) would take {8 * n * d / 2**40:.3g} TiB; the limit is 1")
+        raise ValueError(
+            f"X of shape ({n}, {d}) would take {8 * n * d / 2**40:.3g} TiB; the limit is 1"
+        )
     generator = np.random.default_rng(as_count(seed, "seed"))
 
     X = _correlated_rows(generator, n, d, correlation)
@@ -142,7 +144,9 @@ def _draw(
     return Problem(X, mean + deviation * generator.standard_normal(n), coef)
 
 
-def _correlated_rows(generator: "np.random.Generator", n: int, d: int, correlation: float) -> Floats:
+def _correlated_rows(
+    generator: "np.random.Generator", n: int, d: int, correlation: float
+) -> Floats:
     """Draw each row as a stationary autoregression, in place."""
     X = generator.standard_normal((n, d))
     if correlation:

@@ -9,8 +9,8 @@ from fastiht._kernels.links import squared_loss
 from fastiht._types import Floats
 from fastiht.links import IDENTITY, Link
 
-# The relative error that rounding leaves in a predictor or in y.
-_ROUNDING = 4 * float(np.finfo(np.float64).eps)
+# The error that rounding leaves in a predictor or in y, relative to the largest entry of y.
+_ROUNDING = 2 * float(np.finfo(np.float64).eps)
 
 
 class Evaluation(NamedTuple):
@@ -34,7 +34,7 @@ class Evaluation(NamedTuple):
     @property
     def typical_weight(self) -> float:
         """The root mean square of the weights, or 1 where that is zero."""
-        return math.sqrt(self.weight @ self.weight / self.weight.size) or 1.0
+        return math.sqrt(self.weight.dot(self.weight) / self.weight.size) or 1.0
 
     @property
     def is_flat(self) -> bool:
@@ -59,15 +59,18 @@ class SquaredLoss:
     def __init__(self, y: Floats, link: Link) -> None:
         self.link = link
         self.is_quadratic = link is IDENTITY
-        self.unit = math.ldexp(1.0, math.frexp(np.abs(y).max())[1]) if self.is_quadratic else 1.0
-        self.y = y / self.unit
-        self._ones = np.ones(y.size)
         # No BLAS here: this runs before the solve has limited its threads.
-        self.negligible = float(np.square(_ROUNDING * self.y).sum())
+        largest = float(abs(y[abs(y).argmax()]))
+        self.unit = math.ldexp(1.0, math.frexp(largest)[1]) if self.is_quadratic else 1.0
+        self.y = y / self.unit
+        self.negligible = (_ROUNDING * largest / self.unit) ** 2 * y.size
+        self._ones = np.ones(y.size)
 
     def evaluate(self, predictor: Floats) -> Evaluation:
         """Return the loss and its derivatives. Overflow gives a deviance that is not finite."""
-        mean, weight = (predictor, self._ones) if self.is_quadratic else self.link.evaluate(predictor)
+        mean, weight = (
+            (predictor, self._ones) if self.is_quadratic else self.link.evaluate(predictor)
+        )
         slope = np.empty(predictor.size)
         return Evaluation(predictor, squared_loss(self.y, mean, weight, slope), slope, weight)
 

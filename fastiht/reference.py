@@ -66,11 +66,13 @@ def iht(
         names = given.feature_names
         return Result(coef * model.unit, 0.0, names, model.link, losses, status, model.n_sweeps)
 
+    callers_errors = np.geterr()
     with np.errstate(all="ignore"):
         loss, predictor = model.loss(coef)
         if not np.isfinite(predictor).all():
             check_finite(matrix, "X", given.feature_names)
         ceiling = model.ceiling(coef, loss, given.k)
+        rounding = max(1e-12, float(np.finfo(matrix.dtype).eps)) * np.sqrt(ceiling)
         gradient, start = model.gradient(predictor), predictor
         natural = partial(model.natural_step, gradient, start, given.k)
         rate = natural() if fixed is None else fixed
@@ -83,8 +85,7 @@ def iht(
                 new_loss, predictor = model.loss(new)
                 distance = norm(new - coef, check_finite=False)
                 bound = loss + gradient @ (new - coef) + np.square(distance / np.sqrt(rate)) / 2
-                slack = 1e-12 * np.sqrt(loss) * np.sqrt(ceiling) + 1e-24 * ceiling
-                if fixed is not None or new_loss <= bound + slack:
+                if fixed is not None or new_loss <= bound + rounding * (np.sqrt(loss) + rounding):
                     break
                 rate /= 2
             settled = distance < given.tol * norm(coef) or (distance == 0 and given.tol > 0)
@@ -101,8 +102,11 @@ def iht(
             status = Status.MAX_ITER if final else Status.RUNNING
             if settled:
                 status = Status.STALLED if stuck else Status.CONVERGED
-            if given.callback and given.asks_to_stop(result()) and status is not Status.CONVERGED:
-                status = Status.STOPPED
+            if given.callback:
+                current = result()
+                with np.errstate(**callers_errors):
+                    if given.asks_to_stop(current) and status is not Status.CONVERGED:
+                        status = Status.STOPPED
             if status is not Status.RUNNING:
                 break
             gradient = model.gradient(predictor)

@@ -118,6 +118,8 @@ class Result:
     def predict(self, X: Any) -> Floats:
         """Return the mean of y, ``link.f(X @ coef + intercept)``, for X of shape (m, d)."""
         design = as_design(X)
+        if not design.shape[0]:
+            raise ValueError(f"X is empty: it has shape {design.shape}")
         if design.shape[1] != self.coef.size:
             hint = "; X.T would fit" if design.shape[0] == self.coef.size else ""
             raise ValueError(

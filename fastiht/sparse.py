@@ -14,6 +14,8 @@ from fastiht.links import Link, as_link
 from fastiht.losses import SquaredLoss
 from fastiht.results import Result, warn_if_unconverged
 
+_LARGEST_SUPPORT = 10_000
+
 
 def solve_sparse(
     X: Any,
@@ -28,7 +30,53 @@ def solve_sparse(
     tol: float = 1e-8,
     callback: Callable[[Result], object] | None = None,
 ) -> Result:
-    """DOC"""
+    """Fit ``y ≈ f(X @ coef + intercept)`` with at most k nonzero coefficients.
+
+    Minimises ``mean((y − f(X @ coef + intercept))²) / 2``. It needs no step size, start or
+    standardising, and usually makes about three passes over X.
+
+    Parameters
+    ----------
+    X : array, data frame or Design of shape (n, d)
+        The design. It is never written to. A contiguous float32 or float64 array is used in place.
+    y : array of shape (n,)
+        The measurements.
+    k : int
+        The most nonzeros allowed, from 0 to d. The smaller of k and n may be up to 10,000.
+    link : str or Link, optional
+        The function f: ``"identity"`` (the default), ``"linear_cosine"`` (2u + cos u), ``"tanh"``,
+        ``"sigmoid"``, ``"softplus"``, ``"leaky_relu"`` (slope 0.01 below zero), ``"exp"``, or your
+        own `Link`.
+    fit_intercept : bool
+        Whether to fit an intercept. It sits inside the link and does not count toward k.
+    search : {"auto", "fast", "exact"}
+        ``"fast"`` stops at the first support that no single swap improves. ``"auto"`` searches
+        further, within a fixed amount of work, when that support has close rivals. ``"exact"``
+        proves that the support is the best one. It needs the identity link, and refuses a problem
+        that is too large.
+    init : array of shape (d,) or Result, optional
+        Coefficients to start from. Their k strongest columns make the first support.
+    max_iter : int
+        The most iterations, each of which sweeps X at most once. Stopping there gives a
+        `ConvergenceWarning`.
+    tol : float
+        The final coefficients are refined until their relative change is at most this.
+    callback : callable, optional
+        Receives the current `Result` after each iteration, and returns True to stop.
+
+    Returns
+    -------
+    Result
+        It has fewer than k nonzeros when no further column lowers the loss.
+
+    Examples
+    --------
+    >>> import fastiht
+    >>> X, y, coef = fastiht.datasets.make_sparse(200, 5000, 3, link="tanh", noise=0.05, seed=0)
+    >>> result = fastiht.solve_sparse(X, y, 3, link="tanh")
+    >>> result.support.tolist() == coef.nonzero()[0].tolist()
+    True
+    """
     design = as_design(X)
     given = check_arguments(
         X, design.shape, design.feature_names, y, k, init, max_iter, tol, callback
@@ -36,6 +84,11 @@ def solve_sparse(
     loss = SquaredLoss(given.y, as_link(link))
     centered = as_flag(fit_intercept, "fit_intercept")
     search = as_choice(search, "search", ("fast", "auto", "exact"))
+    if min(given.k, design.shape[0]) > _LARGEST_SUPPORT:
+        raise ValueError(
+            f"k may be at most {_LARGEST_SUPPORT:,} in solve_sparse, got {given.k:,}: its memory "
+            "grows as k² and its time as k³. fastiht.iht has no such limit"
+        )
     if search == "exact":
         if not loss.is_quadratic:
             raise ValueError("search='exact' needs the linear model, so link must be the identity")

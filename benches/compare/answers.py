@@ -20,7 +20,9 @@ def recovery(seeds):
     header("Problem", "Loss no higher", "Error", "True support's error", "`ScopeSolver`'s error")
     first = seeds[0]
     for name, (_, _, k, _) in datasets.WORKLOADS.items():
-        _recovery_row(name, partial(datasets.make_workload, name), k, None, range(first, first + 20))
+        _recovery_row(
+            name, partial(datasets.make_workload, name), k, None, range(first, first + 20)
+        )
     many = range(first, first + 200)
     _recovery_row("Toeplitz, zero start", datasets.make_toeplitz, 10, "linear_cosine", many)
     _recovery_row("Toeplitz, random start", datasets.make_toeplitz, 10, "linear_cosine", many, True)
@@ -68,7 +70,9 @@ def _recovery_row(label, draw, k, link, seeds, random_start=False):
     wins, errors = 0, []
     for seed in seeds:
         X, y, truth = draw(seed=seed)
-        init = np.random.default_rng([seed, 1]).standard_normal(truth.size) if random_start else None
+        init = (
+            np.random.default_rng([seed, 1]).standard_normal(truth.size) if random_start else None
+        )
         result = fastiht.solve_sparse(X, y, k, link=link, init=init)
         columns, oracle = X[:, truth != 0], np.zeros(truth.size)
         fit = least_squares(lambda c, A=columns, y=y: f(A @ c) - y, truth[truth != 0], ftol=1e-13)

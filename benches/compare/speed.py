@@ -47,7 +47,14 @@ def thresholding(seeds):
             (ours, result), (theirs, expected) = seconds(solve, 1), baseline(X, y, tol)
             difference = np.abs(result.coef - expected.coef).max()
             runs[tol].append(
-                (result.n_iter, result.n_sweeps, 1e3 * ours, 1e3 * theirs, theirs / ours, difference)
+                (
+                    result.n_iter,
+                    result.n_sweeps,
+                    1e3 * ours,
+                    1e3 * theirs,
+                    theirs / ours,
+                    difference,
+                )
             )
     for tol, figures in runs.items():
         row(tol, *np.median(figures, axis=0).tolist())
@@ -69,7 +76,9 @@ def _table(name, link, rivals, seeds):
         for label, (time, coef) in timed.items():
             loss = np.mean((f(X @ coef) - y) ** 2) / 2
             reaches = loss <= 1.001 * result.loss
-            runs[label].append((1e3 * time, time / ours, loss, relative_error(coef, truth), reaches))
+            runs[label].append(
+                (1e3 * time, time / ours, loss, relative_error(coef, truth), reaches)
+            )
     for label, figures in runs.items():
         time, ratio, loss, error, _ = np.median(figures, axis=0).tolist()
         reached = f"{sum(run[-1] for run in figures)} of {len(figures)}"

@@ -46,7 +46,7 @@ def as_response(y: Any, X: object, shape: tuple[int, ...]) -> Floats:
             "X and y have different indexes, so their rows may not belong together; "
             "align them with y.loc[X.index], or pass y.to_numpy() to pair them by position"
         )
-    if not np.abs(response).max() <= LARGEST_RESPONSE:
+    if not abs(response[abs(response).argmax()]) <= LARGEST_RESPONSE:
         check_finite(response, "y")
         raise ValueError(f"y has entries beyond {LARGEST_RESPONSE:g}, which overflow the loss")
     return response
@@ -72,7 +72,9 @@ def as_floats(value: Any, name: str) -> Floats:
     if kind == "O":
         return _from_objects(value, name)
     if kind not in "biuf":
-        raise TypeError(f"{name} must hold real numbers, but it holds {_KINDS.get(kind, value.dtype)}")
+        raise TypeError(
+            f"{name} must hold real numbers, but it holds {_KINDS.get(kind, value.dtype)}"
+        )
     single = value.itemsize <= (4 if kind == "f" else 2)
     return np.asarray(value, np.float32 if single else np.float64)
 
@@ -108,7 +110,9 @@ def refuse_entry(
     name: str, position: tuple[Any, ...], value: Any, names: Labels | None = None
 ) -> NoReturn:
     """Raise the error for one entry that is masked, missing or infinite."""
-    what = "masked" if value is np.ma.masked else "NaN or missing" if np.isnan(value) else "infinite"
+    what = (
+        "masked" if value is np.ma.masked else "NaN or missing" if np.isnan(value) else "infinite"
+    )
     label = "" if names is None else f" (column {names[position[-1]]!r})"
     raise ValueError(
         f"{_entry(name, position)}{label} is {what}; remove or fill in such entries first"
@@ -161,7 +165,9 @@ def _from_frame(frame: Any, name: str) -> np.ndarray[Any, Any]:
             f"{label!r} ({dtype})"
             for j, (label, dtype) in enumerate(zip(frame.columns, frame.dtypes, strict=True))
             if dtype in suspects
-            and not (pandas and dtype == np.dtype(object) and all(map(_is_number, frame.iloc[:, j])))
+            and not (
+                pandas and dtype == np.dtype(object) and all(map(_is_number, frame.iloc[:, j]))
+            )
         ]
         if refused:
             more = f" and {len(refused) - _NAMES_SHOWN} more" if refused[_NAMES_SHOWN:] else ""

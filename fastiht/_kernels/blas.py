@@ -6,8 +6,6 @@ to one thread, and spreads its large products over the pool instead.
 
 import os
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -65,14 +63,17 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_limit.forget_other_threads)
 
 
-@contextmanager
-def serial_blas(wanted: bool = True) -> Iterator[None]:
-    """Hold BLAS to one thread, or, with ``False``, give its threads back to the caller's code."""
-    before = _limit.hold(wanted)
-    try:
-        yield
-    finally:
-        _limit.hold(before)
+class serial_blas:
+    """Holds BLAS to one thread, or, given False, lends its threads back to the caller's code."""
+
+    def __init__(self, wanted: bool = True) -> None:
+        self._wanted = wanted
+
+    def __enter__(self) -> None:
+        self._before = _limit.hold(self._wanted)
+
+    def __exit__(self, *_: object) -> None:
+        _limit.hold(self._before)
 
 
 def inner_products(left: Floats, right: Floats) -> Floats:

@@ -7,6 +7,9 @@ import numpy as np
 from fastiht._kernels.compilation import kernel
 from fastiht._types import Floats, Indices
 
+Index = np.uint64
+# A band of this many rows fills whole cache lines of the output.
+_BAND = 16
 # A smaller sum of squares has lost digits to underflow.
 _SMALLEST_SQUARES = 1e-304
 # A column that starts with an entry this large cannot hide differences in that underflow.
@@ -15,22 +18,22 @@ _SMALLEST_CONSTANT = 1e-140
 
 @kernel
 def gather_rows(
-    X: Floats,
-    indices: Indices,
-    center: Floats,
-    scale: Floats,
-    out: Floats,
-    top: int,
-    bottom: int,
-    height: int,
+    X: Floats, indices: Indices, center: Floats, scale: Floats, out: Floats, top: int, bottom: int
 ) -> None:
-    """``out = ((X[:, indices] - center) * scale).T``, ``height`` rows of X at a time."""
-    for start in range(top, bottom, height):
-        stop = start + height if start + height < bottom else bottom
+    """``out = ((X[:, indices] - center) * scale).T`` on a span of the rows of X.
+
+    Where a row of X is contiguous, its entries are taken a band of rows at a time.
+    """
+    banded = (bottom - top) // _BAND * _BAND if X.strides[0] > X.itemsize else 0
+    for start in range(top, top + banded, _BAND):
         for position in range(indices.size):
-            j, origin, factor = np.uint64(indices[position]), center[position], scale[position]
-            for i in range(np.uint64(start), np.uint64(stop)):
-                out[position, i] = (X[i, j] - origin) * factor
+            j, origin, factor = Index(indices[position]), center[position], scale[position]
+            for i in range(_BAND):
+                out[position, Index(start + i)] = (X[Index(start + i), j] - origin) * factor
+    for position in range(indices.size):
+        j, origin, factor = Index(indices[position]), center[position], scale[position]
+        for row in range(Index(top + banded), Index(bottom)):
+            out[position, row] = (X[row, j] - origin) * factor
 
 
 @kernel

@@ -79,7 +79,10 @@ def split(length: int, parts: int) -> list[tuple[int, int]]:
 
 def run(function: Callable[..., object], calls: Sequence[tuple[Any, ...]]) -> None:
     """Call ``function(*arguments)`` for all of ``calls``, in parallel and in any order."""
-    n_helpers = min(len(calls), thread_count()) - 1 if len(calls) > 1 else 0
+    if len(calls) == 1:
+        function(*calls[0])
+        return
+    n_helpers = min(len(calls), thread_count()) - 1
     pending = iter(calls)
     errors: list[Exception] = []
 

@@ -12,8 +12,6 @@ from fastiht._types import Floats, Indices
 # The widest tiles, in entries. They keep the vectors (dot) or the sums (combine) in cache.
 _DOT_WIDTH = 8192
 _COMBINE_WIDTH = 2560
-# Rows of a C-ordered matrix gathered together: each column then fills whole cache lines.
-_GATHER_HEIGHT = 16
 
 _Tile = tuple[int, int, int, int]
 
@@ -37,7 +35,7 @@ def adjoint_and_moments(X: Floats, vector: Floats) -> Floats:
 def combine(weights: Floats, columns: Floats) -> Floats:
     """Return ``weights @ columns`` for gathered columns, on the pool if they are many."""
     if columns.size <= pool.SERIAL_ENTRIES:
-        return weights @ columns
+        return np.dot(weights, columns)
     frozen = columns.view()
     frozen.setflags(write=False)  # like X, so that the same compiled kernel serves
     total: Floats = adjoint(frozen, weights[None])[0]
@@ -46,11 +44,10 @@ def combine(weights: Floats, columns: Floats) -> Floats:
 
 def gather(X: Floats, indices: Indices, center: Floats, scale: Floats, out: Floats) -> None:
     """Write ``((X[:, indices] - center) * scale).T`` to ``out``."""
-    n = len(X)
     # In C order a gathered entry costs a cache line, until all the lines are read.
-    height, cost = (_GATHER_HEIGHT, 16) if X.flags.c_contiguous else (n, 2)
-    spans = pool.split(n, pool.task_count(min(cost * out.size, X.size + out.size)))
-    pool.run(gather_rows, [(X, indices, center, scale, out, *span, height) for span in spans])
+    entries = min(8 * out.size, X.size + out.size) if X.flags.c_contiguous else 2 * out.size
+    spans = pool.split(len(X), pool.task_count(entries))
+    pool.run(gather_rows, [(X, indices, center, scale, out, *span) for span in spans])
 
 
 def _reduce(
@@ -66,10 +63,7 @@ def _reduce(
     n_layers, layout = _layout(A.shape, along_rows, pool.task_count(A.size))
     out = np.zeros((n_layers, n_outputs, X.shape[1]), vectors.dtype)
     tile_kernel = dot_tile if along_rows else combine_tile
-    if len(layout) == 1:
-        tile_kernel(A, vectors, out[0], *layout[0][1])
-    else:
-        pool.run(tile_kernel, [(A, vectors, out[layer], *tile) for layer, tile in layout])
+    pool.run(tile_kernel, [(A, vectors, out[layer], *tile) for layer, tile in layout])
     total: Floats = out[0] if n_layers == 1 else out.sum(axis=0)
     return total
 

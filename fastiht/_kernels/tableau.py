@@ -40,12 +40,14 @@ def _compute_row(columns: Floats, gram: Floats, row_of: Indices, j: int) -> None
     m, n = columns.shape
     row = row_of[m] % gram.shape[0]
     row_of[m] += 1
-    for a in range(0, m, 2):
-        b, sum_a, sum_b = a + (a + 1 < m), 0.0, 0.0
+    for a in range(0, m, 4):
+        b, c, d = a + (a + 1 < m), a + 2 * (a + 2 < m), a + 3 * (a + 3 < m)
+        sa = sb = sc = sd = 0.0
         for i in range(n):
-            sum_a += columns[a, i] * columns[j, i]
-            sum_b += columns[b, i] * columns[j, i]
-        gram[row, a], gram[row, b] = sum_a, sum_b
+            x = columns[j, i]
+            sa, sb = sa + columns[a, i] * x, sb + columns[b, i] * x
+            sc, sd = sc + columns[c, i] * x, sd + columns[d, i] * x
+        gram[row, a], gram[row, b], gram[row, c], gram[row, d] = sa, sb, sc, sd
     for other in range(m):
         if row_of[other] == row:
             row_of[other] = -1
@@ -59,10 +61,27 @@ def _subtract(target: Floats, factor: float, source: Floats, length: int) -> Non
 
 
 @kernel
-def enter(
+def start(table: Floats, columns: Floats, slope: Floats, weight: Floats, weighted: Floats) -> None:
+    """Fill in a table of zeros for the empty support, and write ``weighted = columns * weight``.
+
+    For unit weights, pass an empty ``weighted``.
+    """
+    m, n = columns.shape
+    for j in range(m):
+        product = squares = 0.0
+        for i in range(n):
+            entry = columns[j, i] * weight[i]
+            product, squares = product - columns[j, i] * slope[i], squares + entry * entry
+        for i in range(n if weighted.size else 0):
+            weighted[j, i] = columns[j, i] * weight[i]
+        table[CORRELATION, j], table[FLOOR, j] = product, REDUNDANT * squares
+        table[OUTSIDE, j] = table[DIAGONAL, j] = squares
+
+
+@subroutine
+def _enter(
     table: Floats, members: Indices, columns: Floats, gram: Floats, row_of: Indices, j: int
 ) -> None:
-    """Add column j in the next slot, unless it is redundant."""
     if not table[OUTSIDE, j] > table[FLOOR, j]:
         return
     size, m = members[SIZE], columns.shape[0]
@@ -86,6 +105,16 @@ def enter(
     table[FLOOR, j], members[size] = np.inf, j
     members[SIZE] += 1
     members[WORK] += 2 * (size + 2) * width
+
+
+@kernel
+def enter(
+    table: Floats, members: Indices, columns: Floats, gram: Floats, row_of: Indices, new: Indices
+) -> None:
+    """Add the ``new`` columns in turn, passing over redundant ones, while there are slots."""
+    for offset in range(new.size):
+        if members[SIZE] < members.size - 2:
+            _enter(table, members, columns, gram, row_of, new[offset])
 
 
 @kernel
@@ -181,8 +210,17 @@ def descend(
         if leaver >= 0:
             leave(table, members, m, leaver)
         if entrant >= 0:
-            enter(table, members, columns, gram, row_of, entrant)
+            _enter(table, members, columns, gram, row_of, entrant)
     return moves
+
+
+@kernel
+def inflation(table: Floats, members: Indices, m: int) -> float:
+    """Return the sum of the members' variance inflation factors."""
+    total = 0.0
+    for slot in range(members[SIZE]):
+        total += abs(table[slot, m + 1 + slot]) * table[DIAGONAL, members[slot]]
+    return total
 
 
 @kernel

@@ -5,18 +5,19 @@ from fastiht._types import Floats, Indices
 
 
 @subroutine
-def _ranks_below(moved: Floats, a: int, b: int) -> bool:
-    """Order by magnitude; of two equal entries, the lower position ranks higher."""
-    return bool(abs(moved[a]) < abs(moved[b]) or (abs(moved[a]) == abs(moved[b]) and a > b))
+def _ranks_below(moved: Floats, indices: Indices, a: int, b: int) -> bool:
+    """Order by magnitude; of two equal entries, the lower index ranks higher."""
+    first, second = abs(moved[a]), abs(moved[b])
+    return bool(first < second or (first == second and indices[a] > indices[b]))
 
 
 @subroutine
-def _sift_down(heap: Indices, moved: Floats, node: int) -> None:
+def _sift_down(heap: Indices, moved: Floats, indices: Indices, node: int) -> None:
     while 2 * node + 1 < heap.size:
         child = 2 * node + 1
-        if child + 1 < heap.size and _ranks_below(moved, heap[child + 1], heap[child]):
+        if child + 1 < heap.size and _ranks_below(moved, indices, heap[child + 1], heap[child]):
             child += 1
-        if not _ranks_below(moved, heap[child], heap[node]):
+        if not _ranks_below(moved, indices, heap[child], heap[node]):
             return
         heap[node], heap[child] = heap[child], heap[node]
         node = child
@@ -25,6 +26,7 @@ def _sift_down(heap: Indices, moved: Floats, node: int) -> None:
 @kernel
 def step_and_truncate(
     columns: Floats,
+    indices: Indices,
     slope: Floats,
     coef: Floats,
     rate: float,
@@ -39,13 +41,14 @@ def step_and_truncate(
     ``kept`` receives the positions of the largest entries of ``moved``, in no order. It is a
     heap with the weakest on top, which each new entry meets as soon as it is formed.
     """
-    for j in range(top, bottom):
-        column, total = columns[j], 0.0
+    for a in range(top, bottom, 2):  # two columns at a time share the loads of the slope
+        b, first, second = a + (a + 1 < bottom), 0.0, 0.0
         for i in range(slope.size):
-            total += column[i] * slope[i]
-        gradient[j] = total
-        moved[j] = coef[j] - rate * total
-        node = kept.size - 1 - (j - top)  # the heap fills from its leaves
-        if node >= 0 or _ranks_below(moved, kept[0], j):
-            kept[max(node, 0)] = j
-            _sift_down(kept, moved, max(node, 0))
+            first, second = first + columns[a, i] * slope[i], second + columns[b, i] * slope[i]
+        gradient[a], gradient[b] = first, second
+        for j in range(a, b + 1):
+            moved[j] = coef[j] - rate * gradient[j]
+            node = kept.size - 1 - (j - top)  # the heap fills from its leaves
+            if node >= 0 or _ranks_below(moved, indices, kept[0], j):
+                kept[max(node, 0)] = j
+                _sift_down(kept, moved, indices, max(node, 0))

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastiht._solvers.refit import evaluate, is_well_conditioned, refit
-from fastiht._solvers.tableau import Gram, Tableau
+from fastiht._solvers.refit import MOST_INFLATION, evaluate, refit
+from fastiht._solvers.tableau import Gram, Tableau, empty_table
 from fastiht._types import Floats, Indices
 from fastiht.losses import Evaluation, SquaredLoss
 
@@ -17,6 +17,8 @@ _LEAST_GAIN = 1e-11
 _ROUGH_SHARE = 1e-3
 # A tableau stays accurate until the deviance has fallen by this factor.
 _STALE = 1e-5
+# Under this variance inflation, a tableau's coefficients are good to ten digits.
+_EXACT_INFLATION = 1e6
 # The most models made in one descent. A link that saturates could ask for them without end.
 _MOST_MODELS = 30
 
@@ -59,17 +61,14 @@ class Block:
     def linearize(self, fit: Fit, expected: int = 0) -> Tableau:
         """Return the Gauss-Newton model around a fit, which ``expected`` columns may yet join."""
         point, quadratic = fit.point, self.loss.is_quadratic
-        gram = self._gram or Gram.of(
-            self.columns if quadratic else self.columns * point.weight,
-            fit.members,
-            self.slots,
-            expected,
-        )
-        self._gram = gram if quadratic else None
-        correlation = self.columns @ -point.slope
-        tableau = Tableau.empty(gram, correlation, self.slots, self.fixed, self._least(fit))
+        weighted = self.columns[:0] if quadratic else np.empty(self.columns.shape)
+        arrays = empty_table(self.columns, point.slope, point.weight, weighted, self.slots)
+        if self._gram is None or not quadratic:
+            columns = self.columns if quadratic else weighted
+            self._gram = Gram.of(columns, fit.members, self.slots, expected)
+        tableau = Tableau(self._gram, self.indices.size, self.fixed, self._least(fit), *arrays)
         if fit.members.size:
-            tableau.enter(fit.members.tolist())
+            tableau.enter(fit.members)
             # The tableau has fitted the residual, so it holds the change in each coefficient.
             whole = tableau.size == fit.members.size
             tableau.coef[:] += fit.coef if whole else self._coef_on(tableau.members, fit)
@@ -128,10 +127,9 @@ class Block:
 
     def _is_exact(self, tableau: Tableau) -> bool:
         """Whether the tableau's coefficients minimise the true loss on its support."""
-        return self.loss.is_quadratic and tableau.inverse.trace() < 1e6
+        return self.loss.is_quadratic and tableau.inflation < _EXACT_INFLATION
 
 
 def trusted_inverse(tableau: Tableau) -> Floats | None:
     """Return the tableau's inverse curvature, unless rounding has spoiled it."""
-    inverse = tableau.inverse
-    return inverse if is_well_conditioned(inverse, tableau.gram.diagonal[tableau.members]) else None
+    return tableau.inverse if tableau.inflation < MOST_INFLATION else None

@@ -15,8 +15,10 @@ def fill_by_qr(block: Block, fit: Fit, resolution: Floats, least: float) -> Fit:
     """Add columns to the fit's empty slots while they gain more than ``least``.
 
     A Gram matrix cannot see a part of a column below about 1e-5 of its norm, which high powers
-    in a polynomial have. An orthogonal factorisation sees down to the columns' ``resolution``.
+    in a polynomial have. An orthogonal factorisation sees down to the ``resolution`` of each
+    column of X.
     """
+    resolution = np.concatenate([np.full(block.fixed, np.finfo(np.float64).eps), resolution])
     while fit.members.size < block.slots:
         weighted = (block.columns * fit.point.weight).T
         basis, triangle = scipy.linalg.qr(weighted[:, fit.members], mode="economic")

@@ -15,6 +15,8 @@ from fastiht.constraints import largest
 
 # A member is contested when some swap would cost less than this many noise variances.
 CLOSE = 6.0
+# Or less than this many times the gain of a significant outsider.
+_COMPARABLE = 2.0
 # The multiply-adds that one solve may spend on the search: about a tenth of a second.
 _BUDGET = 4e8
 # A trial's calls from Python cost as much time as this many multiply-adds.
@@ -24,6 +26,8 @@ _BEAM_WIDTH = 5
 _BEAM_TRIALS = 3
 # Kicking ends after this many failures in a row for each contested member.
 _PATIENCE = 6
+# The pairs of adjacent columns to try together: those whose gradients jump the most.
+_PAIRS = 8
 # A kick drops at most this many members.
 _HARDEST_KICK = 12
 
@@ -49,12 +53,13 @@ def close_margin(fit: Fit, d: int) -> float:
 def find_contest(fit: Fit, tableau: Tableau, d: int) -> Contest | None:
     """Return the members whose place is in doubt, if any is.
 
-    All are, when an outsider gains more than the best of d noise columns would. The residual
-    then holds signal that k columns cannot all capture, and other sets may capture more.
+    An outsider that gains more than the best of d noise columns would shows signal that k columns
+    cannot all capture. If a swap costs little beside that gain, every member is in doubt.
     """
     entrants, gains = tableau.rivals(close_margin(fit, d))
-    if gains[-1] > (2 * math.log(d) + CLOSE) * fit.variance:
-        entrants, gains = tableau.rivals(2 * float(tableau.costs().max(initial=0)))
+    unexplained = gains[-1] > (2 * math.log(d) + CLOSE) * fit.variance
+    if unexplained and tableau.rivals(_COMPARABLE * gains[-1])[0][:-1].max(initial=-1) >= 0:
+        entrants, gains = tableau.rivals(2 * float(tableau.costs().max()))
     contested = (entrants[:-1] >= 0).nonzero()[0]
     if not contested.size:
         return None
@@ -65,9 +70,10 @@ def find_contest(fit: Fit, tableau: Tableau, d: int) -> Contest | None:
 class Search:
     """Looks for a better support on a block. Counted work bounds it, so that it repeats exactly.
 
-    It removes the contested members and refills their slots in three ways, each ending in a
-    descent by swaps: as orthogonal matching pursuit would, by a beam search, and by random
-    *kicks* that drop a few members and keep them out for one descent.
+    It removes contested members and refills their slots in four ways, each ending in a descent
+    by swaps: as orthogonal matching pursuit would; by a beam search; with a pair of adjacent
+    columns that may only help together; and by random *kicks* that drop a few members and keep
+    them out for one descent.
     """
 
     def __init__(self) -> None:
@@ -80,7 +86,7 @@ class Search:
         """Return the best fit found, and its model."""
         secure = set(tableau.members.tolist()) - set(tableau.members[contest.slots].tolist())
 
-        def improves(trial: Tableau, origin: Tableau) -> bool:
+        def improves(trial: Tableau) -> bool:
             nonlocal fit, tableau
             if set(trial.members.tolist()) == set(tableau.members.tolist()):
                 return False
@@ -93,25 +99,25 @@ class Search:
             return better is not None
 
         start = tableau
-        trial = max(self._refills(start, contest), key=lambda refill: refill.gain)
+        trial = max(self._refills(block, start, contest), key=lambda refill: refill.gain)
         if trial.gain > start.gain + start.least:
-            improves(trial, start)
+            improves(trial)
         failures = 0
         while failures < _PATIENCE * contest.slots.size and self.budget > 0:
             trial = self._kick(tableau, secure)
             promising = trial.gain > tableau.gain + tableau.least
-            failures = 0 if promising and improves(trial, tableau) else failures + 1
+            failures = 0 if promising and improves(trial) else failures + 1
         if tableau is start and not block.loss.is_quadratic:
             # The model only approximates the loss, and may misjudge a close swap.
             for slot, rival in zip(contest.slots.tolist(), contest.rivals.tolist(), strict=True):
                 trial = start.copy()
                 trial.leave([slot])
                 trial.enter([rival])
-                if self.budget <= 0 or improves(trial, start):
+                if self.budget <= 0 or improves(trial):
                     break
         return fit, tableau
 
-    def _refills(self, tableau: Tableau, contest: Contest) -> Iterator[Tableau]:
+    def _refills(self, block: Block, tableau: Tableau, contest: Contest) -> Iterator[Tableau]:
         core = tableau.copy()
         core.leave(contest.slots.tolist())
         pursuit = self._pursue(core)
@@ -121,10 +127,18 @@ class Search:
         width = min(_BEAM_WIDTH, int(self.budget / cost))
         if width > 1 and contest.slots.size > 1:
             yield self._beam(core, width)
+        jumps = np.abs(np.diff(tableau.correlation)) * (np.diff(block.indices) == 1)
+        for j in largest(jumps, _PAIRS if tableau.size > tableau.fixed + 1 else 0).tolist():
+            trial = tableau.copy()
+            trial.leave((tableau.fixed + largest(-tableau.costs(), 2)).tolist())
+            trial.enter([j, j + 1])
+            trial.descend()
+            self._charge(trial, tableau)
+            yield trial
 
     def _pursue(self, core: Tableau) -> Tableau:
         trial = core.copy()
-        norms = np.sqrt(trial.gram.diagonal)
+        norms = np.sqrt(trial.diagonal)
         for _ in range(trial.slots - trial.size):
             scores = np.where(trial.entry_gains() > trial.least, abs(trial.correlation) / norms, 0)
             trial.enter([int((scores * CLEARLY >= scores.max()).argmax())])

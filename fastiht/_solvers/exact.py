@@ -43,12 +43,14 @@ def best_subset(block: Block, fit: Fit, tableau: Tableau) -> Fit:
     importance += tableau.entry_gains()[fixed:]
     order = np.argsort(-importance, kind="stable")
     ordered = columns[order]
-    tree.visit(inner_products(ordered, ordered), ordered @ response, order, [], 0, block.slots - fixed)
+    tree.visit(
+        inner_products(ordered, ordered), ordered @ response, order, [], 0, block.slots - fixed
+    )
     if tree.best is None:
         return fit
     winner = tableau.copy()
     winner.leave(range(fixed, winner.size))
-    winner.enter(fixed + j for j in tree.best)
+    winner.enter([fixed + j for j in tree.best])
     return block.attempt(fit, winner) or fit
 
 
@@ -90,4 +92,6 @@ class _Tree:
                 rest = np.arange(t + 1, m)
                 child, pulls = np.empty((rest.size, rest.size)), np.empty(rest.size)
                 choose(gram, correlation, t, rest, child, pulls)
-                self.visit(child, pulls, free[rest], [*chosen, free[t]], gain + gains[t], remaining - 1)
+                self.visit(
+                    child, pulls, free[rest], [*chosen, free[t]], gain + gains[t], remaining - 1
+                )

@@ -20,10 +20,12 @@ _SUFFICIENT = 0.2
 # The inverse curvature is reused while each step shrinks to this share of the one before.
 _REUSE = 0.2
 # A Gram matrix has lost half its digits when a variance inflation factor passes this.
-_MOST_INFLATION = 1e8
+MOST_INFLATION = 1e8
 # A step of this relative size that cannot lower the loss shows a link that has gone level.
 _FREE_STEP = 0.1
 _PRECISION = float(np.finfo(np.float64).eps)
+# A step of this relative size is the rounding in the gradient.
+_ROUNDING_STEP = 16 * _PRECISION
 
 
 class Refit(NamedTuple):
@@ -61,13 +63,15 @@ def refit(
     for _ in range(_MOST_STEPS):
         if not (coef.size and point.deviance):
             return Refit(coef, point, True)
-        gradient, fresh = columns @ point.slope, inverse is None
+        gradient, fresh = columns.dot(point.slope), inverse is None
         if inverse is None:
             inverse = _inverse_curvature(loss, columns, point)
-        step = _solve_by_qr(columns, point) if inverse is None else inverse @ gradient
-        promised, size = float(step @ gradient), math.sqrt(step @ step)
+        step = _solve_by_qr(columns, point) if inverse is None else inverse.dot(gradient)
+        promised, size = float(step.dot(gradient)), math.sqrt(step.dot(step))
         free = coef[fixed:] if coef.size > fixed else coef  # a large intercept must hide no change
-        scale, noise = math.sqrt(free @ free), loss.uncertainty(point.deviance)
+        scale, noise = math.sqrt(free.dot(free)), loss.uncertainty(point.deviance)
+        if size <= _ROUNDING_STEP * scale:
+            return Refit(coef, point, True)
         # Once the fall is lost in rounding, only a shrinking step shows progress.
         progressing = promised > noise or size < previous / 2
         length, trial = 1.0, None
@@ -92,16 +96,11 @@ def refit(
     return Refit(coef, point, False)
 
 
-def is_well_conditioned(inverse: Floats, diagonal: Floats) -> bool:
-    """Whether the inverse of a Gram matrix with this diagonal can be trusted."""
-    return 0 <= inverse.diagonal() @ diagonal < _MOST_INFLATION
-
-
 def _inverse_curvature(loss: SquaredLoss, columns: Floats, point: Evaluation) -> Floats | None:
     weighted = columns if loss.is_quadratic else columns * point.weight
     gram = inner_products(weighted, weighted)
     _, inverse, failed = dposv(gram, np.eye(len(gram)))
-    return inverse if not failed and is_well_conditioned(inverse, gram.diagonal()) else None
+    return inverse if not failed and inverse.diagonal() @ gram.diagonal() < MOST_INFLATION else None
 
 
 def _solve_by_qr(columns: Floats, point: Evaluation) -> Floats:

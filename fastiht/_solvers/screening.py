@@ -1,15 +1,26 @@
 """Safe bounds on the gradient between sweeps."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.linalg.blas import dnrm2
 
 from fastiht._types import Floats, Indices
 from fastiht.designs import Design
 
-# The most swept vectors remembered. Each costs one row's worth of X's memory.
-_MEMORY = 8
+# The most swept vectors remembered. Each costs as much memory as a row of X.
+_MEMORY = 12
+# A remainder below this share of its vector is rounding.
+_NOTHING = 1e-15
 # Bounds are widened by this share of the slope's norm, for the rounding in the sweeps.
 _ROUNDING = 1e-11
+
+
+class Bounds(NamedTuple):
+    """The magnitude of each gradient entry lies within ``radius`` of ``size``."""
+
+    size: Floats
+    radius: Floats
 
 
 class Screen:
@@ -27,47 +38,45 @@ class Screen:
         self._design = design
         self._norms = moments.norm
         self._widest = float(self._norms.max())
-        self._basis = np.empty((_MEMORY, slope.size))
-        self._products = np.empty((_MEMORY, self._norms.size))
+        memory = max(1 + design.sweep_width, min(_MEMORY, slope.size // 16))
+        self._basis = np.empty((memory, slope.size))
+        self._products = np.empty((memory, self._norms.size))
         self._restart(slope, self.first_gradient)
         # The last estimate: its slope, the columns left out, and its largest other entry.
-        self._anchor, self._excluded, self._peak = slope, np.empty(0, np.int64), np.inf
+        self._anchor, self._held, self._peak = slope, np.empty(0, np.int64), np.inf
 
-    def sweep(self, slope: Floats) -> Floats:
-        """Return ``X.T @ slope``, at the cost of one sweep."""
-        known, gradient = self._estimate(slope)
-        remainder = slope - known
-        size = dnrm2(remainder)
-        if size > 0:
-            direction = remainder / size
-            product = self._design.sweep(direction[None])[0]
-            self.n_sweeps += 1
-            gradient += size * product
-            if self._size == _MEMORY or size < _ROUNDING * dnrm2(slope):
-                self._restart(slope, gradient)
-            else:
-                self._basis[self._size], self._products[self._size] = direction, product
+    def sweep(self, slope: Floats, forecasts: list[Floats]) -> Floats:
+        """Return ``X.T @ slope``, from one sweep that also takes in guesses at later slopes."""
+        if self._size + 1 + len(forecasts) > len(self._basis):
+            self._restart(*self._estimate(slope))
+        first = self._size
+        for vector in (slope, *forecasts):
+            remainder = vector
+            for _ in range(2):  # the second projection removes the rounding of the first
+                basis = self._basis[: self._size]
+                remainder = remainder - basis @ remainder @ basis
+            size = dnrm2(remainder)
+            if _NOTHING * dnrm2(vector) < size < np.inf:
+                self._basis[self._size] = remainder / size
                 self._size += 1
-        return gradient
+        if self._size > first:
+            self._products[first : self._size] = self._design.sweep(self._basis[first : self._size])
+            self.n_sweeps += 1
+        return self._estimate(slope)[1]
 
-    def suspects(self, slope: Floats, level: float, excluded: Indices) -> tuple[Indices, Floats, Floats]:
-        """Return the columns, ``excluded`` aside, whose gradient may reach ``level`` in magnitude.
-
-        The lower and upper bounds on those magnitudes follow.
-        """
+    def bounds(self, slope: Floats, level: float, held: Indices) -> Bounds | None:
+        """Bound the gradient outside ``held``. Return None if none of it can reach ``level``."""
         rounding = _ROUNDING * dnrm2(slope)
-        if (
-            excluded is self._excluded
-            and self._peak + self._widest * (dnrm2(slope - self._anchor) + rounding) < level
-        ):
-            return excluded[:0], slope[:0], slope[:0]
+        if held is self._held:
+            distance = dnrm2(slope - self._anchor) + rounding
+            if self._peak + self._widest * distance < level:
+                return None
         known, gradient = self._estimate(slope)
         size = np.abs(gradient)
-        size[excluded] = -np.inf
-        self._anchor, self._excluded, self._peak = known, excluded, float(size.max())
+        size[held] = -np.inf
+        self._anchor, self._held, self._peak = known, held, float(size.max())
         radius = self._norms * (dnrm2(slope - known) + rounding)
-        indices = (size + radius > level * (1 - _ROUNDING)).nonzero()[0]
-        return indices, size[indices] - radius[indices], size[indices] + radius[indices]
+        return Bounds(size, radius) if (size + radius > level).any() else None
 
     def _estimate(self, slope: Floats) -> tuple[Floats, Floats]:
         """Return the part of the slope in the span of the sweeps, and its product with X."""

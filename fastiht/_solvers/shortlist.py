@@ -10,6 +10,10 @@ A sweep gives g for every column. That is enough while a is small. But a close n
 member can replace it with a g that looks like noise, so where columns are correlated the sweep
 also carries three *probes*. Each is a sum of a third of the members' directions, and its product
 with a column estimates that column's a. A sweep waits on memory, so they cost little.
+
+Two close neighbours with opposite coefficients can matter together while each g looks like noise.
+Correlated columns often lie side by side, as in spectra, genotypes and lags, and such a pair then
+shows as a *jump* in g from one column to the next.
 """
 
 import math
@@ -55,6 +59,7 @@ class Shortlist:
         self.gradient = np.abs(self.design.convert(product, slope))
         self.n_sweeps = 1
         self._swap: Floats | None = None  # each outsider's |g| / c + |a|, less its threshold
+        self._signed = self.gradient
         self._correlated = False
         self._significant = math.sqrt(2 * math.log(d / max(k, 1)))  # noise gives k such scores
         # A block takes about 2k outsiders, or more when more stand out from the noise. At √(8d),
@@ -70,8 +75,9 @@ class Shortlist:
         vectors, weakest = fit.point.slope[None], None
         if self._correlated and (probes := _probes(fit, tableau)):
             vectors, weakest = np.concatenate([vectors, probes[0]]), probes[1]
-        products = np.abs(self.design.sweep(vectors / typical))
+        products = self.design.sweep(vectors / typical)
         products[:, support] = 0
+        self._signed, products = products[0], np.abs(products)
         self.gradient, self._swap = products[0], None
         if weakest is not None:
             error = math.sqrt(support.size / _PROBES / self._n)
@@ -88,14 +94,18 @@ class Shortlist:
         chosen = largest(scores, min(max(self._usual, int(significant)), self._most))
         return qualified[chosen] if level else chosen
 
-    def by_probes(self, held: Indices) -> Indices:
-        """Return the close neighbours of members, leaving out those in ``held``."""
+    def by_correlation(self, held: Indices) -> Indices:
+        """Return the close neighbours of members that are not ``held``, and the pairs that jump."""
         if self._swap is None:
             return held[:0]
         swap = self._swap.copy()
         swap[held] = 0
-        qualified = (swap > 0).nonzero()[0]
-        return qualified[largest(swap[qualified], self._most)]
+        neighbours = (swap > 0).nonzero()[0]
+        jumps = np.abs(np.diff(self._signed))
+        deviation = jumps.mean() * math.sqrt(math.pi / 2)
+        pairs = (jumps > self._significant * deviation).nonzero()[0]
+        pairs = pairs[largest(jumps[pairs], self._usual // 2)]
+        return np.concatenate([neighbours[largest(swap[neighbours], self._most)], pairs, pairs + 1])
 
     def widest(self, count: int) -> Indices:
         """Return up to ``count`` outsiders, with repeats, whether or not they qualify."""

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fastiht._kernels import tableau as kernels
 from fastiht._kernels.blas import inner_products
-from fastiht._kernels.tableau import CORRELATION, DIAGONAL, FLOOR, OUTSIDE, REDUNDANT, SIZE, WORK
+from fastiht._kernels.tableau import CORRELATION, DIAGONAL, FLOOR, REDUNDANT, SIZE, WORK
 from fastiht._types import Floats, Indices
 
 # A kernel returns to Python after this many multiply-adds, so that Ctrl-C is prompt.
@@ -26,7 +27,6 @@ class Gram(NamedTuple):
     columns: Floats
     rows: Floats
     row_of: Indices
-    diagonal: Floats
 
     @classmethod
     def of(cls, columns: Floats, members: Indices, slots: int, expected: int) -> "Gram":
@@ -34,14 +34,14 @@ class Gram(NamedTuple):
         m = len(columns)
         if m <= _BATCH_SPEEDUP * expected + 2 * members.size:
             rows = inner_products(columns, columns)
-            return cls(columns, rows, np.arange(m + 1), rows.diagonal())
+            return cls(columns, rows, np.arange(m + 1))
         rows = np.empty((min(m, max(2 * slots, _GRAM_ENTRIES // m)), m))
-        row_of = np.full(m + 1, -1)
-        row_of[m] = members.size
+        row_of = np.empty(m + 1, np.int64)
+        row_of[:m], row_of[m] = -1, members.size
         if members.size:
             rows[: members.size] = inner_products(columns[members], columns)
             row_of[members] = np.arange(members.size)
-        return cls(columns, rows, row_of, np.vecdot(columns, columns))
+        return cls(columns, rows, row_of)
 
 
 class Summary(NamedTuple):
@@ -63,6 +63,8 @@ class Tableau:
 
     Attributes
     ----------
+    width : int
+        The number of columns on offer.
     fixed : int
         The number of leading members, such as the intercept, that never leave.
     least : float
@@ -70,25 +72,15 @@ class Tableau:
     """
 
     gram: Gram
+    width: int
     fixed: int
     least: float
     _table: Floats
     _members: Indices
 
-    @classmethod
-    def empty(
-        cls, gram: Gram, correlation: Floats, slots: int, fixed: int, least: float
-    ) -> "Tableau":
-        """Start with no members, from each column's product with the response."""
-        m = correlation.size
-        table = np.zeros((slots + 4, m + 1 + slots))
-        table[CORRELATION, :m] = correlation
-        table[OUTSIDE:, :m] = gram.diagonal
-        table[FLOOR] *= REDUNDANT
-        return cls(gram, fixed, least, table, np.zeros(slots + 2, np.int64))
-
     def copy(self) -> "Tableau":
-        return Tableau(self.gram, self.fixed, self.least, self._table.copy(), self._members.copy())
+        table, members = self._table.copy(), self._members.copy()
+        return Tableau(self.gram, self.width, self.fixed, self.least, table, members)
 
     @property
     def size(self) -> int:
@@ -97,11 +89,6 @@ class Tableau:
     @property
     def slots(self) -> int:
         return self._members.size - 2
-
-    @property
-    def width(self) -> int:
-        """The number of columns on offer."""
-        return self.gram.diagonal.size
 
     @property
     def members(self) -> Indices:
@@ -121,6 +108,16 @@ class Tableau:
     def correlation(self) -> Floats:
         """Each column's product with the residual."""
         return self._table[CORRELATION, : self.width]
+
+    @property
+    def diagonal(self) -> Floats:
+        """Each column's squared norm."""
+        return self._table[DIAGONAL, : self.width]
+
+    @property
+    def inflation(self) -> float:
+        """The sum of the members' variance inflation factors: about the Gram matrix's condition."""
+        return kernels.inflation(self._table, self._members, self.width)
 
     @property
     def gain(self) -> float:
@@ -154,11 +151,11 @@ class Tableau:
         kernels.rivals(self._table, size, self.width, -margin, entrants, gains)
         return entrants, gains
 
-    def enter(self, columns: Iterable[int]) -> None:
-        """Add these columns in turn, passing over redundant ones. There must be slots for them."""
-        table, members, (block, rows, row_of, _) = self._table, self._members, self.gram
-        for j in columns:
-            kernels.enter(table, members, block, rows, row_of, j)
+    def enter(self, columns: ArrayLike) -> None:
+        """Add these columns in turn, passing over redundant ones, while there are slots."""
+        new, batch = np.asarray(columns, np.int64), 1 + _WORK_PER_CALL // self._table.size
+        for first in range(0, new.size, batch):
+            kernels.enter(self._table, self._members, *self.gram, new[first : first + batch])
 
     def leave(self, slots: Iterable[int]) -> list[int]:
         """Remove the members in these slots, and return their columns."""
@@ -173,7 +170,7 @@ class Tableau:
 
         ``moves`` limits their number, and ``size`` that of the members.
         """
-        state = (self._table, self._members, *self.gram[:3], self.fixed, size or self.slots)
+        state = (self._table, self._members, *self.gram, self.fixed, size or self.slots)
         # Only a cycle, which rounding could cause, comes near the default limit.
         limit = left = moves or 20 * self.slots + 100
         made = -1
@@ -188,3 +185,12 @@ class Tableau:
         floor[banned] = math.inf
         self.descend()
         floor[banned] = REDUNDANT * self._table[DIAGONAL, banned]
+
+
+def empty_table(
+    columns: Floats, slope: Floats, weight: Floats, weighted: Floats, slots: int
+) -> tuple[Floats, Indices]:
+    """Return the arrays of a tableau with no members, and fill ``weighted`` unless it is empty."""
+    table = np.zeros((slots + 4, len(columns) + 1 + slots))
+    kernels.start(table, columns, slope, weight, weighted)
+    return table, np.zeros(slots + 2, np.int64)

@@ -132,12 +132,12 @@ class WorkingSet:
         shortlist.sweep(self._fit, self._support, tableau, summary)
         level = entry_level(summary, margin) if tableau.size == tableau.slots else 0.0
         contenders = shortlist.by_gradient(self._fit.variance, level)
-        wanted = {*contenders.tolist(), *shortlist.by_probes(held).tolist()}
+        wanted = {*contenders.tolist(), *shortlist.by_correlation(held).tolist()}
         if wanted.issubset(held.tolist()):
             return tableau
         rivals = tableau.rivals(_CARRIED * margin)[0]
         wanted.update(self._block.indices[rivals[rivals >= 0]].tolist())
-        self._gather(np.array(sorted(wanted)))
+        self._gather(np.array(sorted(wanted.difference(self._support.tolist())), np.int64))
         entering = np.count_nonzero(shortlist.gradient[contenders] ** 2 > summary.cheapest)
         return self._settle(min(int(entering) + tableau.slots - tableau.size, self._k))
 
@@ -147,7 +147,9 @@ class WorkingSet:
             return tableau
         room, held = self._d if self._exact else _SEARCH_ENTRIES // self._n, self._held
         if held.size < self._d and room >= min(self._d, 2 * held.size):
-            extra = np.arange(self._d) if room >= self._d else self._shortlist.widest(room - held.size)
+            extra = (
+                np.arange(self._d) if room >= self._d else self._shortlist.widest(room - held.size)
+            )
             self._gather(np.setdiff1d(np.union1d(held, extra), self._support))
             tableau = self._settle(0)
             contest = find_contest(self._fit, tableau, self._d)
@@ -168,10 +170,16 @@ class WorkingSet:
         if tableau is not None:
             if unexplained and fit.members.size < min(self._block.slots, self._block.indices.size):
                 resolution = self._shortlist.design.resolution(self._held)
-                fit = fill_by_qr(self._block, fit, np.pad(resolution, (self._fixed, 0)), tableau.least)
+                fit = fill_by_qr(self._block, fit, resolution, tableau.least)
             inverse = trusted_inverse(tableau) if tableau.size == fit.members.size else None
         coef, point, converged = refit(
-            self._loss, fit.columns, fit.coef, fit.point, inverse=inverse, fixed=self._fixed, tol=self._tol
+            self._loss,
+            fit.columns,
+            fit.coef,
+            fit.point,
+            inverse=inverse,
+            fixed=self._fixed,
+            tol=self._tol,
         )
         self._fit = Fit(fit.members, fit.columns, coef, point)
         stuck = self._k and unexplained and point.is_flat

@@ -90,6 +90,9 @@ class Design(ABC):
 
     # The solvers call the methods below. A design overrides them where it can fuse their steps.
 
+    #: How many vectors `sweep` takes for about the cost of one.
+    sweep_width = 1
+
     def sweep(self, vectors: Floats) -> Floats:
         """Return ``vectors @ X`` for ``vectors`` of shape (p, n), in at least their precision."""
         products = np.stack([self._call(self.adjoint, v, self.shape[1:]) for v in vectors])

@@ -12,6 +12,8 @@ from fastiht.designs.base import Design, Moments
 class Dense(Design):
     """A contiguous float32 or float64 matrix, which is neither copied nor written to."""
 
+    sweep_width = 4
+
     def __init__(self, matrix: Floats, feature_names: Labels | None = None) -> None:
         self._matrix = matrix.view()
         self._matrix.setflags(write=False)  # Numba would compile once more for a writable array
@@ -32,7 +34,10 @@ class Dense(Design):
         return products.adjoint(self._matrix, vectors)
 
     def first_sweep(self, slope: Floats) -> tuple[Floats, Moments]:
-        totals, moments = products.adjoint_and_moments(self._matrix, slope), np.empty((3, self.shape[1]))
+        totals, moments = (
+            products.adjoint_and_moments(self._matrix, slope),
+            np.empty((3, self.shape[1])),
+        )
         if finish_moments(self._matrix, totals, moments):
             spoiled = np.isnan(moments[2]).nonzero()[0]
             moments[:, spoiled] = self.measure(spoiled, slope)[1]

@@ -25,8 +25,7 @@ class Standardized(Design):
         self.center = moments.mean if centered else np.zeros(d)
         self._uncentered, norm = moments.norm, moments.spread if centered else moments.norm
         floor = _CONSTANT * moments.norm + _SMALLEST_NORM if centered else _SMALLEST_NORM
-        self.scale = 1 / norm
-        self.scale[norm <= floor] = 0
+        self.scale = 1 / np.where(norm > floor, norm, np.inf)
         self._single = (
             design.dtype == np.float32
             and (moments.norm * self.scale).max() < _SINGLE_OFFSET

@@ -1,0 +1,69 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import settings
+
+import fastiht
+from fastiht import reference
+from fastiht._kernels import pool
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+def converging(iht):
+    return lambda X, y, k, **options: iht(X, y, k, **{"tol": 1e-12, "max_iter": 5000, **options})
+
+
+SOLVERS = {
+    "solve_sparse": fastiht.solve_sparse,
+    "iht": converging(fastiht.iht),
+    "reference": converging(reference.iht),
+}
+
+
+@pytest.fixture(params=SOLVERS)
+def solve(request):
+    """Each public solver, set to converge fully."""
+    return SOLVERS[request.param]
+
+
+@pytest.fixture(params=[fastiht.iht, reference.iht], ids=["iht", "reference"])
+def iht(request):
+    return request.param
+
+
+@pytest.fixture
+def clean():
+    """A noiseless 60 × 20 Gaussian problem with three nonzeros, in read-only arrays."""
+    X = np.random.default_rng(0).standard_normal((60, 20))
+    coef = np.zeros(20)
+    coef[[2, 7, 15]] = 1.5, -1.0, 1.25
+    problem = fastiht.datasets.Problem(X, X @ coef, coef)
+    for array in problem:
+        array.setflags(write=False)
+    return problem
+
+
+@pytest.fixture(params=["whole", "in blocks"])
+def route(request, monkeypatch):
+    """Send small problems down the route for large ones too: shortlists, sweeps and threads."""
+    if request.param == "in blocks":
+        monkeypatch.setattr("fastiht._solvers.working_set._SMALL_ENTRIES", 0)
+        monkeypatch.setattr(pool, "SERIAL_ENTRIES", 100)
+
+
+@pytest.fixture
+def data():
+    """Load a public data set by name."""
+    folder = Path(os.environ.get("FASTIHT_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("the public data sets are absent; set FASTIHT_DATA to their folder")
+
+    def load(name):
+        with np.load(folder / f"{name}.npz") as file:
+            return dict(file)
+
+    return load

@@ -1,0 +1,111 @@
+"""Every design behaves as the matrix that it stands for. A new design adds one line to DESIGNS."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import fastiht
+from fastiht.designs import as_design
+from fastiht.designs.standardized import Standardized
+
+pytestmark = pytest.mark.usefixtures("route")
+
+
+class Products(fastiht.Design):
+    def __init__(self, matrix):
+        self.matrix, self.shape = matrix, matrix.shape
+
+    def forward(self, coef):
+        return self.matrix @ coef
+
+    def adjoint(self, slope):
+        return self.matrix.T @ slope
+
+
+class WithColumns(Products):
+    def columns(self, indices):
+        return self.matrix[:, indices]
+
+
+def standardized(X):
+    design, centered = as_design(X), X - X.mean(axis=0)
+    norms = np.linalg.norm(centered, axis=0)
+    wrapped = Standardized(design, design.first_sweep(np.ones(len(X)))[1], centered=True)
+    return wrapped, centered / np.where(norms > 0, norms, 1)
+
+
+DESIGNS = {
+    "C": lambda X: (as_design(X), X),
+    "Fortran": lambda X: (as_design(np.asfortranarray(X)), X),
+    "C float32": lambda X: (as_design(X.astype(np.float32)), X),
+    "Fortran float32": lambda X: (as_design(X.astype(np.float32, order="F")), X),
+    "products": lambda X: (Products(X), X),
+    "with columns": lambda X: (WithColumns(X), X),
+    "standardized": standardized,
+}
+
+
+@pytest.fixture(params=DESIGNS)
+def build(request):
+    return DESIGNS[request.param]
+
+
+def matrix(shape):
+    return np.random.default_rng(0).normal(1, 2, shape).astype(np.float32).astype(float)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1, 9), (9, 1), (37, 23), (5, 2600), (8300, 5)])
+def test_products_columns_and_moments(build, shape):
+    design, X = build(matrix(shape))
+    generator = np.random.default_rng(1)
+    coef, vectors = generator.standard_normal(shape[1]), generator.standard_normal((6, shape[0]))
+    assert_allclose(design @ coef, X @ coef, atol=1e-10)
+    assert_allclose(design.adjoint(vectors[0]), vectors[0] @ X, atol=1e-10)
+    for count in (1, 2, 4, 6):
+        assert_allclose(design.sweep(vectors[:count]), vectors[:count] @ X, atol=1e-10)
+        assert_allclose(design.sweep(np.float32(vectors[:count])), vectors[:count] @ X, atol=1e-2)
+
+    product, (mean, spread, norm) = design.first_sweep(vectors[0])
+    assert_allclose(product, vectors[0] @ X, atol=1e-10)
+    assert_allclose(mean, X.mean(axis=0), atol=1e-12)
+    assert_allclose(spread, np.linalg.norm(X - X.mean(axis=0), axis=0), atol=1e-12)
+    assert_allclose(norm, np.linalg.norm(X, axis=0), atol=1e-12)
+
+    for count in (0, 1, 7):
+        indices = generator.integers(shape[1], size=count)
+        (center, scale), out = generator.random((2, count)), np.empty((count, shape[0]))
+        design.gather(indices, center, scale, out)
+        assert_allclose(out.T, (X[:, indices] - center) * scale, atol=1e-12)
+        assert_allclose(design.columns(indices), X[:, indices], atol=1e-12)
+
+
+@pytest.mark.parametrize("solver", [fastiht.solve_sparse, fastiht.iht])
+def test_solvers_give_the_arrays_answer(build, solver):
+    design, X = build(np.round(8 * matrix((80, 120)) - 8))
+    y = X[:, [3, 50, 111]] @ [1, -1, 2] + 1e-3 * np.cos(np.arange(80))
+    result = solver(design, y, 3)
+    assert_allclose(result.coef, solver(X, y, 3).coef, atol=1e-9)
+    assert_allclose(result.predict(design), X @ result.coef, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ({"adjoint": lambda self, slope: 1.1 * slope @ self.matrix}, "adjoint does not match"),
+        ({"adjoint": lambda self, slope: slope}, r"must have shape \(20,\), got \(60,\)"),
+        ({"adjoint": lambda self, slope: np.full(20, np.nan)}, r"adjoint\(slope\)\[0\] is NaN"),
+        ({"forward": lambda self, coef: self.matrix @ coef + 0j}, "complex"),
+        ({"feature_names": ["a"]}, "1 feature_names for 20 columns"),
+        ({"__init__": lambda self, matrix: None}, "shape must be a tuple"),
+    ],
+)
+def test_a_faulty_subclass_is_refused(clean, fault, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        fastiht.solve_sparse(type("Faulty", (Products,), fault)(clean.X), clean.y, 3)
+
+
+def test_a_subclass_with_a_nan_gets_its_position(clean):
+    X = clean.X.copy()
+    X[7, 3] = np.nan
+    with pytest.raises(ValueError, match=r"X\[7, 3\] is NaN"):
+        fastiht.iht(WithColumns(X), clean.y, 3)
