@@ -11,6 +11,10 @@ from fastiht.links import IDENTITY, Link
 
 # The error that rounding leaves in a predictor or in y, relative to the largest entry of y.
 _ROUNDING = 2 * float(np.finfo(np.float64).eps)
+# A smaller derivative counts as zero, since its square is about to underflow.
+_LEVEL = 1e-140
+# Tails count as heavy above this kurtosis. A Gaussian has 3, and its positive part 5.4.
+_HEAVY_KURTOSIS = 8
 
 
 class Evaluation(NamedTuple):
@@ -39,7 +43,7 @@ class Evaluation(NamedTuple):
     @property
     def is_flat(self) -> bool:
         """Whether the link is level at every row, so that no derivative shows a way down."""
-        return self.weight[0] == 0 and not self.weight.any()
+        return abs(self.weight[0]) < _LEVEL and np.abs(self.weight).max() < _LEVEL
 
 
 class SquaredLoss:
@@ -54,20 +58,24 @@ class SquaredLoss:
         Whether every weight is 1, so that the model in `Evaluation` is exact.
     negligible : float
         The deviance that rounding alone leaves in a perfect fit.
+    n_evaluations : int
+        The calls of `evaluate` so far, by which a search counts its work.
     """
 
     def __init__(self, y: Floats, link: Link) -> None:
         self.link = link
         self.is_quadratic = link is IDENTITY
         # No BLAS here: this runs before the solve has limited its threads.
-        largest = float(abs(y[abs(y).argmax()]))
+        self._largest = largest = float(abs(y[abs(y).argmax()]))
         self.unit = math.ldexp(1.0, math.frexp(largest)[1]) if self.is_quadratic else 1.0
         self.y = y / self.unit
         self.negligible = (_ROUNDING * largest / self.unit) ** 2 * y.size
+        self.n_evaluations = 0
         self._ones = np.ones(y.size)
 
     def evaluate(self, predictor: Floats) -> Evaluation:
         """Return the loss and its derivatives. Overflow gives a deviance that is not finite."""
+        self.n_evaluations += 1
         mean, weight = (
             (predictor, self._ones) if self.is_quadratic else self.link.evaluate(predictor)
         )
@@ -82,7 +90,40 @@ class SquaredLoss:
         below, above = (self.link.evaluate(predictor + shift)[0] for shift in (-1.0, 1.0))
         secant = (above - below) / 2
         squared_loss(self.y, self.link.evaluate(predictor)[0], secant, point.slope)
-        return point._replace(weight=secant)
+        tilted = point._replace(weight=secant)
+        # On a plateau the slopes are zero, and any curvature keeps the model solvable.
+        return tilted._replace(weight=self._ones) if tilted.is_flat else tilted
+
+    def tempered(self) -> "SquaredLoss | None":
+        """Return an easier loss with about the same minimiser, if a few rows dominate this one.
+
+        A steep link such as exp gives y heavy tails, and almost any support can then fit the few
+        largest rows. Passing both y and f through asinh gives every row a say.
+        """
+        if self.is_quadratic:
+            return None
+        squares = np.square((self.y - self.y.sum() / self.y.size) / (self._largest or 1))
+        if not self.y.size * squares.dot(squares) > _HEAVY_KURTOSIS * squares.sum() ** 2:
+            return None
+        middle = float(np.median(self.y))
+        distances = np.abs(self.y - middle)
+        spread, link = float(np.median(distances[distances > 0])), self.link
+
+        def f(predictor: Floats) -> Floats:
+            return np.arcsinh((link.evaluate(predictor)[0] - middle) / spread)
+
+        def derivative(predictor: Floats) -> Floats:
+            mean, slope = link.evaluate(predictor)
+            return slope / np.hypot(mean - middle, spread)
+
+        return SquaredLoss(np.arcsinh((self.y - middle) / spread), Link(f, derivative))
+
+    def is_stuck(self, predictor: Floats) -> bool:
+        """Whether the link is level at every row, short of a perfect fit."""
+        if self.is_quadratic:
+            return False
+        point = self.evaluate(predictor)
+        return point.is_flat and point.deviance > self.negligible
 
     @staticmethod
     def check_start(deviance: float) -> None:

@@ -151,7 +151,7 @@ class _Model:
 
     def is_stuck(self, predictor: Floats) -> bool:
         """Whether the link is level at every row, short of a perfect fit."""
-        level = not np.any(self.link.derivative(predictor.copy()))
+        level = bool(np.abs(self.link.derivative(predictor.copy())).max() < 1e-140)
         return level and self._loss_at(predictor) > 1e-30 * float(np.mean(self.y**2))
 
     def _loss_at(self, predictor: Floats) -> float:

@@ -39,7 +39,9 @@ FORMS = {
     "pandas nullable": lambda X: pd.DataFrame(X).convert_dtypes(),
     "pandas objects": lambda X: pd.DataFrame(X).astype({3: object}),
     "Polars": pl.DataFrame,
-    "Polars mixed": lambda X: pl.DataFrame(X).cast({"column_2": pl.Int8, "column_7": pl.Decimal(9, 2)}),
+    "Polars mixed": lambda X: pl.DataFrame(X).cast(
+        {"column_2": pl.Int8, "column_7": pl.Decimal(9, 2)}
+    ),
 }
 
 

@@ -39,6 +39,12 @@ def test_noisy_fit_is_the_optimum_on_the_true_support(link, route):
     assert_allclose(result.coef, expected, atol=1e-3 if link == "leaky_relu" else 1e-6)
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_a_steep_link_whose_largest_rows_dominate_the_loss(seed):
+    X, y, coef = datasets.make_sparse(400, 2000, 10, link="exp", noise=0.1, seed=seed)
+    assert_allclose(solve_sparse(X, y, 10, link="exp").coef, coef, atol=1e-3)
+
+
 @pytest.mark.parametrize("random_start", [False, True])
 def test_the_papers_toeplitz_design(random_start):
     errors = []

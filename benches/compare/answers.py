@@ -9,7 +9,7 @@ from scipy.optimize import least_squares
 
 import fastiht
 from benches.compare import peers
-from benches.compare.measure import header, relative_error, row, seconds
+from benches.measure import header, relative_error, row, seconds
 from fastiht import datasets
 
 DATA = Path(os.environ.get("FASTIHT_DATA", "../shared/data"))

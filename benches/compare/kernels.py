@@ -1,17 +1,13 @@
 """The cost of a sweep, and the memory of a solve."""
 
-import tracemalloc
 from functools import partial
 
 import numpy as np
 
 import fastiht
-from benches.compare.measure import header, row, seconds
+from benches.measure import header, peak_bytes, ratio_of_times, row
 from fastiht import datasets
 from fastiht.designs import as_design
-
-# Memory bandwidth drifts on a shared machine, so the two sides take turns.
-TURNS = 7
 
 
 def sweep(seeds):
@@ -34,17 +30,5 @@ def memory(seeds):
             row(f"`{solver.__name__}`", link, *[100 * peak_bytes(c) / X.nbytes for c in calls])
 
 
-def peak_bytes(call):
-    """Return the most memory that a call holds at once. The kernels allocate none of their own."""
-    call()
-    tracemalloc.start()
-    call()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak
-
-
 def _sweep_ratio(X, slope):
-    ours, theirs = partial(as_design(X).adjoint, slope), partial(np.matmul, X.T, slope)
-    ours()
-    return float(np.median([seconds(ours, 0.1)[0] / seconds(theirs, 0.1)[0] for _ in range(TURNS)]))
+    return ratio_of_times(partial(as_design(X).adjoint, slope), partial(np.matmul, X.T, slope))

@@ -4,7 +4,7 @@ import importlib
 
 import numpy as np
 
-from benches.compare.measure import relative_error
+from benches.measure import relative_error
 
 LINKS = {
     "linear_cosine": (lambda u: 2 * u + np.cos(u), lambda u: 2 - np.sin(u)),

@@ -7,7 +7,7 @@ import numpy as np
 
 import fastiht
 from benches.compare import peers
-from benches.compare.measure import AtItsBest, header, relative_error, row, seconds
+from benches.measure import AtItsBest, header, relative_error, row, seconds
 from fastiht import datasets, reference
 
 LINK = "linear_cosine"

@@ -104,5 +104,4 @@ def inner_products(left: Floats, right: Floats) -> Floats:
             for layer, out in zip(layers, partial, strict=True)
         ],
     )
-    total: Floats = partial.sum(axis=0)
-    return total
+    return partial.sum(axis=0)

@@ -70,7 +70,7 @@ def task_count(entries: int) -> int:
 
 
 def split(length: int, parts: int) -> list[tuple[int, int]]:
-    """Cut ``range(length)`` into at most ``parts`` spans, at multiples of 8 for the vector loops."""
+    """Cut ``range(length)`` into at most ``parts`` spans, at multiples of 8 to suit SIMD."""
     if parts == 1:
         return [(0, length)]
     cuts = {length * part // parts // 8 * 8 for part in range(parts)}

@@ -38,8 +38,7 @@ def combine(weights: Floats, columns: Floats) -> Floats:
         return np.dot(weights, columns)
     frozen = columns.view()
     frozen.setflags(write=False)  # like X, so that the same compiled kernel serves
-    total: Floats = adjoint(frozen, weights[None])[0]
-    return total
+    return adjoint(frozen, weights[None])[0]
 
 
 def gather(X: Floats, indices: Indices, center: Floats, scale: Floats, out: Floats) -> None:
@@ -64,8 +63,7 @@ def _reduce(
     out = np.zeros((n_layers, n_outputs, X.shape[1]), vectors.dtype)
     tile_kernel = dot_tile if along_rows else combine_tile
     pool.run(tile_kernel, [(A, vectors, out[layer], *tile) for layer, tile in layout])
-    total: Floats = out[0] if n_layers == 1 else out.sum(axis=0)
-    return total
+    return out[0] if n_layers == 1 else out.sum(axis=0)
 
 
 @lru_cache(maxsize=64)

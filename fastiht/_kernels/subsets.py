@@ -5,20 +5,18 @@ products with the response, both after projecting the chosen ones out.
 """
 
 from fastiht._kernels.compilation import kernel
-from fastiht._types import Floats, Indices
+from fastiht._types import Floats
 
 
 @kernel
-def choose(
-    gram: Floats, correlation: Floats, chosen: int, order: Indices, child: Floats, pulls: Floats
-) -> None:
-    """Write the Gram matrix and products of the columns ``order``, with ``chosen`` projected out."""
-    row, reciprocal = gram[chosen], 1 / gram[chosen, chosen]
-    for a in range(order.size):
-        weight, source = row[order[a]] * reciprocal, gram[order[a]]
-        pulls[a] = correlation[order[a]] - weight * correlation[chosen]
-        for b in range(order.size):
-            child[a, b] = source[order[b]] - weight * row[order[b]]
+def choose(gram: Floats, correlation: Floats, t: int, child: Floats, pulls: Floats) -> None:
+    """Write the Gram matrix and products of the columns after t, with column t projected out."""
+    row = gram[t, t + 1 :]
+    for a in range(row.size):
+        weight, source = row[a] / gram[t, t], gram[t + 1 + a, t + 1 :]
+        pulls[a] = correlation[t + 1 + a] - weight * correlation[t]
+        for b in range(row.size):
+            child[a, b] = source[b] - weight * row[b]
 
 
 @kernel

@@ -9,10 +9,12 @@ for a negative one would stop the loops from vectorising.
 Arithmetic has the precision of ``vectors``; ``out`` has it too, and starts at zero.
 """
 
+from typing import Any
+
 import numpy as np
 
 from fastiht._kernels.compilation import kernel, subroutine
-from fastiht._types import Floats, Indices
+from fastiht._types import Floats
 
 Index = np.uint64
 
@@ -29,7 +31,7 @@ def _four_rows(i: int, bottom: int) -> tuple[Index, Index, Index, Index]:
 
 
 @subroutine
-def _four_weights(vectors: Floats, p: int, i: int, bottom: int) -> tuple[float, ...]:
+def _four_weights(vectors: Floats, p: int, i: int, bottom: int) -> tuple[Any, ...]:
     zero = vectors.dtype.type(0)
     return (
         vectors[p, i] if i < bottom else zero,

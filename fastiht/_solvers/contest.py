@@ -3,6 +3,7 @@
 import math
 import random
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,8 @@ _COMPARABLE = 2.0
 _BUDGET = 4e8
 # A trial's calls from Python cost as much time as this many multiply-adds.
 _OVERHEAD = 1e5
+# So does a link, for each row.
+_LINK_COST = 50
 # The beam keeps this many supports of each size, out of three times as many tried.
 _BEAM_WIDTH = 5
 _BEAM_TRIALS = 3
@@ -67,6 +70,12 @@ def find_contest(fit: Fit, tableau: Tableau, d: int) -> Contest | None:
     return Contest(tableau.fixed + contested, entrants[contested])
 
 
+def _promises(trial: Tableau, current: Tableau) -> bool:
+    """Whether the model prefers the trial, and not just for the rounding on one support."""
+    gains = trial.gain > current.gain + current.least
+    return gains and set(trial.members.tolist()) != set(current.members.tolist())
+
+
 class Search:
     """Looks for a better support on a block. Counted work bounds it, so that it repeats exactly.
 
@@ -78,44 +87,48 @@ class Search:
 
     def __init__(self) -> None:
         self.budget = _BUDGET
-        self._random: random.Random | None = None
+
+    @cached_property
+    def _random(self) -> random.Random:
+        return random.Random(0)  # seeding takes a twentieth of a small solve, so it waits
 
     def improve(
         self, block: Block, fit: Fit, tableau: Tableau, contest: Contest
     ) -> tuple[Fit, Tableau]:
         """Return the best fit found, and its model."""
-        secure = set(tableau.members.tolist()) - set(tableau.members[contest.slots].tolist())
-
-        def improves(trial: Tableau) -> bool:
-            nonlocal fit, tableau
-            if set(trial.members.tolist()) == set(tableau.members.tolist()):
-                return False
-            self.budget -= fit.columns.size * (1 if block.loss.is_quadratic else 50)
-            better = block.attempt(fit, trial)
-            if better is not None:
-                fit, tableau = block.settle(better)
-                self.budget -= tableau.work + _OVERHEAD
-                self.budget -= 0 if block.loss.is_quadratic else block.columns.size * tableau.size
-            return better is not None
-
-        start = tableau
-        trial = max(self._refills(block, start, contest), key=lambda refill: refill.gain)
-        if trial.gain > start.gain + start.least:
-            improves(trial)
+        start, secure = tableau, set(np.delete(tableau.members, contest.slots).tolist())
+        refill = max(self._refills(block, start, contest), key=lambda trial: trial.gain)
+        if _promises(refill, start):
+            fit, tableau = self._verify(block, fit, refill) or (fit, start)
         failures = 0
         while failures < _PATIENCE * contest.slots.size and self.budget > 0:
             trial = self._kick(tableau, secure)
-            promising = trial.gain > tableau.gain + tableau.least
-            failures = 0 if promising and improves(trial) else failures + 1
+            if _promises(trial, tableau) and (better := self._verify(block, fit, trial)):
+                (fit, tableau), failures = better, 0
+            else:
+                failures += 1
         if tableau is start and not block.loss.is_quadratic:
             # The model only approximates the loss, and may misjudge a close swap.
             for slot, rival in zip(contest.slots.tolist(), contest.rivals.tolist(), strict=True):
                 trial = start.copy()
                 trial.leave([slot])
                 trial.enter([rival])
-                if self.budget <= 0 or improves(trial):
-                    break
+                if self.budget > 0 and (better := self._verify(block, fit, trial)):
+                    return better
         return fit, tableau
+
+    def _verify(self, block: Block, fit: Fit, trial: Tableau) -> tuple[Fit, Tableau] | None:
+        """Refit a trial to the true loss. If it is better, return the stable fit it leads to."""
+        evaluations = block.loss.n_evaluations
+        better = block.attempt(fit, trial)
+        settled = None if better is None else block.settle(better)
+        evaluations = block.loss.n_evaluations - evaluations
+        self.budget -= evaluations * (
+            fit.columns.size + _LINK_COST * fit.point.slope.size + _OVERHEAD
+        )
+        if settled is not None:  # it took a new model
+            self.budget -= settled[1].work + block.columns.size
+        return settled
 
     def _refills(self, block: Block, tableau: Tableau, contest: Contest) -> Iterator[Tableau]:
         core = tableau.copy()
@@ -169,14 +182,12 @@ class Search:
         return max(beam, key=lambda child: child.gain)
 
     def _kick(self, tableau: Tableau, secure: set[int]) -> Tableau:
-        self._random = self._random or random.Random(0)
-        free = range(tableau.fixed, tableau.size)
-        members = tableau.members.tolist()
+        free, members = range(tableau.fixed, tableau.size), tableau.members.tolist()
         slots = [slot for slot in free if members[slot] not in secure]
-        count = self._random.randint(1, _HARDEST_KICK) % max(1, len(slots)) + 1
-        leavers = set(self._random.sample(slots, min(count, len(slots))))
-        # A close contest can also turn on a member that looks secure.
-        leavers.update(self._random.sample(free, min(len(free), len(slots) < 3)))
+        count = min(len(slots), self._random.randint(1, min(len(slots), _HARDEST_KICK) or 1))
+        leavers = set(self._random.sample(slots, count))
+        if len(slots) <= 2 and free:  # so small a contest may turn on a member that looks secure
+            leavers.add(self._random.choice(free))
         trial = tableau.copy()
         trial.descend_without(trial.leave(leavers))
         trial.descend()

@@ -15,7 +15,9 @@ from fastiht.results import Result, Status
 class Solver(Protocol):
     """A method that improves a fit one iteration at a time, in the loss's own units."""
 
-    n_sweeps: int
+    @property
+    def n_sweeps(self) -> int:
+        """The passes over X so far."""
 
     @property
     def point(self) -> Evaluation:
@@ -48,7 +50,7 @@ def drive(start: Callable[[], Solver], loss: SquaredLoss, arguments: Arguments) 
         )
 
     # Overflow is expected in trial steps, and is caught where it matters.
-    callers_errors = np.geterr() if arguments.callback else {}
+    callers_errors = np.geterr()
     with serial_blas(), np.errstate(all="ignore"):
         solver = start()
         for iteration in range(arguments.max_iter):

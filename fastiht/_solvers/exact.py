@@ -11,10 +11,13 @@ from fastiht._solvers.block import Block, Fit
 from fastiht._solvers.tableau import Tableau
 from fastiht._types import Floats, Indices
 
-# With more rows than columns, the bounds cut enough to finish any k at this width in minutes.
+# With more rows than columns, the bounds cut enough to finish any k at this width in a minute.
 _ALWAYS_COLUMNS = 40
-# Otherwise every subset may need a visit, and the Gram matrix must fit in memory.
-_MOST_SUBSETS = 10**9
+# Otherwise the whole tree may need a visit. A kernel runs through the last two columns of each
+# subset, and Python through the branches above them. Either limit takes about a minute.
+_MOST_SUBSETS = 10**10
+_MOST_BRANCHES = 4 * 10**6
+# The Gram matrix must fit in memory.
 _MOST_COLUMNS = 5000
 
 
@@ -22,11 +25,15 @@ def check_size(n: int, d: int, k: int) -> None:
     """Refuse a problem that could take too long to prove."""
     if k <= 1 or k == d or d <= min(_ALWAYS_COLUMNS, n - 2):
         return
-    if d > _MOST_COLUMNS or math.comb(d, min(k, d // 2)) > _MOST_SUBSETS:
+    if (
+        d > _MOST_COLUMNS
+        or math.comb(d, k) > _MOST_SUBSETS
+        or math.comb(d, min(k - 2, d // 2)) > _MOST_BRANCHES
+    ):
         raise ValueError(
             f"search='exact' cannot prove the best {k} of {d} columns with {n} rows: the problem "
-            f"is too large. It takes up to {_ALWAYS_COLUMNS} columns when there are more rows, or "
-            f"up to {_MOST_SUBSETS:.0e} subsets of {_MOST_COLUMNS} columns; use search='auto'"
+            f"is too large. It takes any k for up to {_ALWAYS_COLUMNS} columns with at least two "
+            f"more rows, and a small k for up to {_MOST_COLUMNS} columns; use search='auto'"
         )
 
 
@@ -89,9 +96,7 @@ class _Tree:
         last = last_hopeful(gram, correlation, REDUNDANT, self.gain - gain, np.empty((m + 1, m)))
         for t in range(last + 1):
             if diagonal[t] > REDUNDANT:
-                rest = np.arange(t + 1, m)
-                child, pulls = np.empty((rest.size, rest.size)), np.empty(rest.size)
-                choose(gram, correlation, t, rest, child, pulls)
-                self.visit(
-                    child, pulls, free[rest], [*chosen, free[t]], gain + gains[t], remaining - 1
-                )
+                child, pulls = np.empty((m - t - 1, m - t - 1)), np.empty(m - t - 1)
+                choose(gram, correlation, t, child, pulls)
+                path = [*chosen, free[t]]
+                self.visit(child, pulls, free[t + 1 :], path, gain + gains[t], remaining - 1)

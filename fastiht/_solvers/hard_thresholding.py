@@ -105,10 +105,10 @@ class HardThresholding:
         distance = _norm(change)
         settled = distance < self._tol * _norm(before) or (distance == 0 and self._tol > 0)
         final = settled or last
-        stuck = final and self._constraint.k > 0 and self._is_stuck(point)
+        stuck = final and self._constraint.k > 0 and self._loss.is_stuck(point.predictor)
         if not self._backtracks:
             grown = not point.deviance <= self._ceiling * (_WORSE if final else _DIVERGED)
-            if grown or (stuck and not self._is_stuck(self._start)):
+            if grown or (stuck and not self._start.is_flat):
                 raise self._divergence()
         if not settled:
             return Status.RUNNING
@@ -203,9 +203,6 @@ class HardThresholding:
         return bool(
             point.deviance <= bound + rounding * (math.sqrt(self.point.deviance) + rounding)
         )
-
-    def _is_stuck(self, point: Evaluation) -> bool:
-        return point.is_flat and point.deviance > self._loss.negligible
 
     def _divergence(self) -> DivergenceError:
         if math.isnan(self.point.deviance):  # the link, not the step, may be at fault

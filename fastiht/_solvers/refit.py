@@ -108,6 +108,4 @@ def _solve_by_qr(columns: Floats, point: Evaluation) -> Floats:
     weighted, residual = (columns * point.weight).T, point.residual
     if not (np.isfinite(residual).all() and np.isfinite(weighted).all()):
         return np.full(len(columns), np.nan)
-    solution = scipy.linalg.lstsq(weighted, residual, cond=_PRECISION, lapack_driver="gelsy")
-    step: Floats = solution[0]
-    return step
+    return scipy.linalg.lstsq(weighted, residual, cond=_PRECISION, lapack_driver="gelsy")[0]

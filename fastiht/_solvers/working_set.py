@@ -1,5 +1,7 @@
 """The recommended sparse solver: few sweeps, with a search on gathered columns between them."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from fastiht._solvers.block import Block, Fit, trusted_inverse
@@ -21,8 +23,9 @@ _SMALL_ENTRIES = 2**16
 _SEARCH_ENTRIES = 2**19
 # Rivals within this many close margins of a member are carried into the next block.
 _CARRIED = 4
-# The intercept alone is only a start, so its fit ends at this share of the deviance.
+# A fit that is only a start ends at this share of the deviance, or after this many iterations.
 _START_SHARE = 1e-3
+_TEMPERED_ITERATIONS = 20
 
 
 class WorkingSet:
@@ -45,7 +48,7 @@ class WorkingSet:
         tol: float,
     ) -> None:
         self._n, self._d = n, _ = design.shape
-        self._loss, self._tol, self._fixed = loss, tol, int(fit_intercept)
+        self._loss, self._tol, self._fixed = loss.tempered() or loss, tol, int(fit_intercept)
         self._k = min(constraint.k, n - self._fixed)
         # The first sweep ranks single columns exactly, so there is nothing to search for.
         simple = self._k == self._d or (self._k == 1 and loss.is_quadratic)
@@ -53,17 +56,13 @@ class WorkingSet:
         self._exact = search == "exact"
         self._tableau: Tableau | None = None
 
-        fixed = self._fixed
-        columns, coef = np.full((fixed, n), n**-0.5), np.zeros(fixed)
-        point = loss.evaluate_tilted(np.zeros(n))
-        loss.check_start(point.deviance)
-        if fixed:
-            inverse = np.ones((1, 1)) if loss.is_quadratic else None
-            coef, point, _ = refit(loss, columns, coef, point, inverse=inverse, share=_START_SHARE)
-        self._fit = Fit(np.arange(fixed), columns, coef, point)
-        self._block = Block(loss, np.arange(-fixed, 0), columns, fixed, fixed + self._k)
-        self._shortlist = Shortlist(design, point, fit_intercept, self._k)
         self._init = None if init is None else init / loss.unit
+        self._fit = self._fit_intercept()
+        indices, slots = np.arange(-self._fixed, 0), self._fixed + self._k
+        self._block = Block(self._loss, indices, self._fit.columns, self._fixed, slots)
+        self._shortlist = Shortlist(design, self.point, fit_intercept, self._k)
+        if self._loss is not loss:
+            self._solve_and_switch(loss)
 
     @property
     def point(self) -> Evaluation:
@@ -81,13 +80,7 @@ class WorkingSet:
         return coef, float(self._fit.coef[0] * self._n**-0.5 - values @ design.center[support])
 
     def advance(self, last: bool) -> Status:
-        before = self.point
-        if self._k and before.deviance > self._loss.negligible:
-            tableau = self._begin() if self._tableau is None else self._continue(self._tableau)
-            if self.point is before and self._search:
-                tableau = self._search_further(self._search, tableau)
-            self._tableau = tableau
-        return self._finish() if self.point is before else Status.RUNNING
+        return Status.RUNNING if self._improve() else self._finish()
 
     @property
     def _support(self) -> Indices:
@@ -96,6 +89,42 @@ class WorkingSet:
     @property
     def _held(self) -> Indices:
         return self._block.indices[self._fixed :]
+
+    def _fit_intercept(self) -> Fit:
+        """Return the fit with no columns of X."""
+        loss, fixed, n = self._loss, self._fixed, self._n
+        columns = np.full((fixed, n), n**-0.5)
+        coef: Floats = np.zeros(fixed)
+        point = loss.evaluate_tilted(np.zeros(n))
+        loss.check_start(point.deviance)
+        if fixed:
+            inverse = np.ones((1, 1)) if loss.is_quadratic else None
+            coef, point, _ = refit(loss, columns, coef, point, inverse=inverse, share=_START_SHARE)
+        return Fit(np.arange(fixed), columns, coef, point)
+
+    def _solve_and_switch(self, loss: SquaredLoss) -> None:
+        """Find a support under the tempered loss, and take it as the start for the true one."""
+        for _ in range(_TEMPERED_ITERATIONS):
+            if not self._improve(search=False):
+                break
+        members, columns, coef, _ = self._fit
+        point = evaluate(loss, columns, coef)
+        loss.check_start(point.deviance)
+        coef, point, _ = refit(loss, columns, coef, point, share=_START_SHARE)
+        self._loss, self._block = loss, replace(self._block, loss=loss)
+        self._fit = Fit(members, columns, coef, point)
+        if self._tableau is not None:
+            self._tableau = self._settle(0)
+
+    def _improve(self, search: bool = True) -> bool:
+        """Run one iteration, and say whether it changed the fit."""
+        before = self.point
+        if self._k and before.deviance > self._loss.negligible:
+            tableau = self._begin() if self._tableau is None else self._continue(self._tableau)
+            if self.point is before and search and self._search:
+                tableau = self._search_further(self._search, tableau)
+            self._tableau = tableau
+        return self.point is not before
 
     def _begin(self) -> Tableau:
         small = self._n * self._d <= _SMALL_ENTRIES
@@ -182,7 +211,7 @@ class WorkingSet:
             tol=self._tol,
         )
         self._fit = Fit(fit.members, fit.columns, coef, point)
-        stuck = self._k and unexplained and point.is_flat
+        stuck = self._k and self._loss.is_stuck(point.predictor)
         return Status.CONVERGED if converged and not stuck else Status.STALLED
 
     def _settle(self, expected: int) -> Tableau:

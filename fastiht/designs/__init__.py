@@ -6,6 +6,8 @@ from fastiht._inputs.arrays import as_matrix, column_names
 from fastiht.designs.base import Design
 from fastiht.designs.dense import Dense
 
+__all__ = ["Design", "as_design"]
+
 
 def as_design(X: Any) -> Design:
     """Return the design that an ``X`` argument stands for."""

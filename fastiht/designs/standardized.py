@@ -34,8 +34,7 @@ class Standardized(Design):
 
     def forward(self, coef: Floats) -> Floats:
         scaled = coef * self.scale
-        product: Floats = self._design @ scaled - self.center @ scaled
-        return product
+        return self._design @ scaled - self.center @ scaled
 
     def adjoint(self, slope: Floats) -> Floats:
         return self.sweep(slope[None])[0]

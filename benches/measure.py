@@ -2,6 +2,7 @@
 
 import statistics
 import time
+import tracemalloc
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -19,6 +20,22 @@ def seconds(call, spend=0.3):
         answer = call()
         times.append(time.perf_counter() - start)
     return statistics.median(times), answer
+
+
+def ratio_of_times(ours, theirs, turns=7):
+    """Return the median ratio of two times. The calls take turns, since memory bandwidth drifts."""
+    ours()
+    return statistics.median(seconds(ours, 0.1)[0] / seconds(theirs, 0.1)[0] for _ in range(turns))
+
+
+def peak_bytes(call):
+    """Return the most memory that a call holds at once. The kernels allocate none of their own."""
+    call()
+    tracemalloc.start()
+    call()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
 
 
 class AtItsBest:
