@@ -9,9 +9,9 @@ from fastiht._kernels import pool, tiles
 from fastiht._kernels.columns import gather_rows
 from fastiht._types import Floats, Indices
 
-# The widest tiles, in entries. They keep the vectors (dot) or the sums (combine) in cache.
-_DOT_WIDTH = 8192
-_COMBINE_WIDTH = 2560
+# A tile is as wide as keeps this many bytes of vectors (dot) or of sums (combine) in cache.
+_DOT_BYTES = 2**18
+_COMBINE_BYTES = 80_000
 
 _Tile = tuple[int, int, int, int]
 
@@ -59,7 +59,8 @@ def _reduce(
     """Sum over the rows of X with whichever kernel suits its order."""
     along_rows = not X.flags.c_contiguous
     A = X.T if along_rows else X
-    n_layers, layout = _layout(A.shape, along_rows, pool.task_count(A.size))
+    widest = (_DOT_BYTES if along_rows else _COMBINE_BYTES) // (n_outputs * vectors.itemsize)
+    n_layers, layout = _layout(A.shape, along_rows, widest, pool.task_count(A.size))
     out = np.zeros((n_layers, n_outputs, X.shape[1]), vectors.dtype)
     tile_kernel = dot_tile if along_rows else combine_tile
     pool.run(tile_kernel, [(A, vectors, out[layer], *tile) for layer, tile in layout])
@@ -68,11 +69,11 @@ def _reduce(
 
 @lru_cache(maxsize=64)
 def _layout(
-    shape: tuple[int, int], along_rows: bool, tasks: int
+    shape: tuple[int, int], along_rows: bool, widest: int, tasks: int
 ) -> tuple[int, list[tuple[int, _Tile]]]:
     """Cut a matrix into tiles, and give tiles that share outputs separate layers to sum into."""
     height, width = shape
-    across = -(-width // (_DOT_WIDTH if along_rows else _COMBINE_WIDTH))
+    across = -(-width // widest)
     down = -(-tasks // across)
     down += tasks > 1 and across * down % 2  # an odd tile would leave a thread idle
     bands, strips = pool.split(height, down), pool.split(width, across)

@@ -53,19 +53,24 @@ class Shortlist:
 
     def __init__(self, design: Design, point: Evaluation, centered: bool, k: int) -> None:
         self._n, d = design.shape
-        slope = point.slope / point.typical_weight
-        product, moments = design.first_sweep(slope)
+        product, moments = design.first_sweep(point.slope)
         self.design = Standardized(design, moments, centered)
-        self.gradient = np.abs(self.design.convert(product, slope))
+        self._first = product, point
+        self.gradient = self._signed = product[:0]
         self.n_sweeps = 1
         self._swap: Floats | None = None  # each outsider's |g| / c + |a|, less its threshold
-        self._signed = self.gradient
         self._correlated = False
         self._significant = math.sqrt(2 * math.log(d / max(k, 1)))  # noise gives k such scores
         # A block takes about 2k outsiders, or more when more stand out from the noise. At √(8d),
         # their Gram matrix costs half a sweep.
         self._usual = 2 * k + 8
         self._most = max(self._usual, math.isqrt(8 * d))
+
+    def first(self, variance: float) -> Indices:
+        """Return the columns for the first block, from the first sweep."""
+        product, point = self._first
+        self.gradient = _without_echoes(self.design.convert(product, point.slope))
+        return self.by_gradient(variance * point.typical_weight**2)
 
     def sweep(self, fit: Fit, support: Indices, tableau: Tableau, summary: Summary) -> None:
         """Score every column against a fit."""
@@ -105,7 +110,13 @@ class Shortlist:
         deviation = jumps.mean() * math.sqrt(math.pi / 2)
         pairs = (jumps > self._significant * deviation).nonzero()[0]
         pairs = pairs[largest(jumps[pairs], self._usual // 2)]
-        return np.concatenate([neighbours[largest(swap[neighbours], self._most)], pairs, pairs + 1])
+        return np.concatenate(
+            [
+                neighbours[largest(swap[neighbours], min(2 * self._usual, self._most))],
+                pairs,
+                pairs + 1,
+            ]
+        )
 
     def widest(self, count: int) -> Indices:
         """Return up to ``count`` outsiders, with repeats, whether or not they qualify."""
@@ -118,6 +129,22 @@ def entry_level(summary: Summary, margin: float) -> float:
     """Return the |g| under which an outsider cannot come within ``margin`` of entering."""
     gain = min(_GRADIENT_SHARE**2 * summary.cheapest, summary.cheapest - margin)
     return math.sqrt(summary.outside * max(0.0, gain))
+
+
+def _without_echoes(gradient: Floats) -> Floats:
+    """Return |g|, less the part that only echoes a stronger column next door.
+
+    Otherwise the neighbours of the strongest columns would crowd the weaker ones out of the first
+    block. The correlation between adjacent entries of g estimates that between adjacent columns.
+    """
+    size = np.abs(gradient)
+    correlation = gradient[1:].dot(gradient[:-1]) / gradient.dot(gradient)
+    if not abs(correlation) > _CORRELATED:
+        return size
+    padded = np.concatenate([[0], gradient, [0]])
+    left, right = padded[:-2], padded[2:]
+    stronger = np.where(np.abs(left) > np.abs(right), left, right)
+    return np.where(np.abs(stronger) > size, np.abs(gradient - correlation * stronger), size)
 
 
 def _probes(fit: Fit, tableau: Tableau) -> tuple[Floats, Floats] | None:

@@ -128,7 +128,7 @@ class WorkingSet:
 
     def _begin(self) -> Tableau:
         small = self._n * self._d <= _SMALL_ENTRIES
-        wanted = np.arange(self._d) if small else self._shortlist.by_gradient(self._fit.variance)
+        wanted = np.arange(self._d) if small else self._shortlist.first(self._fit.variance)
         if self._init is None:
             self._gather(wanted)
         else:

@@ -54,7 +54,7 @@ def matrix(shape):
     return np.random.default_rng(0).normal(1, 2, shape).astype(np.float32).astype(float)
 
 
-@pytest.mark.parametrize("shape", [(1, 1), (1, 9), (9, 1), (37, 23), (5, 2600), (8300, 5)])
+@pytest.mark.parametrize("shape", [(1, 1), (1, 9), (9, 1), (37, 23), (5, 3400), (11000, 5)])
 def test_products_columns_and_moments(build, shape):
     design, X = build(matrix(shape))
     generator = np.random.default_rng(1)
