@@ -163,12 +163,12 @@ class _Model:
 
 
 def _truncate(values: Floats, k: int) -> Floats:
-    """Keep the k largest magnitudes. Ties go to the lowest index."""
+    """Keep the k largest magnitudes, compared to 37 bits. Ties go to the lowest index."""
     if k == 0:
         return np.zeros_like(values)
-    size = np.abs(values)
+    size = (np.abs(values).view(np.int64) + 2**15) >> 16  # a NaN ranks first, and shows in the loss
     level = size[np.argpartition(size, -k)[-k]]
-    keep = ~(size <= level)  # a NaN stays, and shows in the loss
+    keep = size > level
     keep[np.flatnonzero(size == level)[: k - keep.sum()]] = True
     return np.where(keep, values, 0.0)
 

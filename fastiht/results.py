@@ -103,6 +103,10 @@ class Result:
             if array is not None:
                 array.setflags(write=False)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        self.__post_init__()  # a pickle forgets that the arrays are read-only
+
     @property
     def loss(self) -> float:
         return float(self.history[-1])

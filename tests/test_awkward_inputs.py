@@ -38,6 +38,7 @@ FORMS = {
     "pandas": pd.DataFrame,
     "pandas nullable": lambda X: pd.DataFrame(X).convert_dtypes(),
     "pandas objects": lambda X: pd.DataFrame(X).astype({3: object}),
+    "pandas sparse": lambda X: pd.DataFrame(X).astype(pd.SparseDtype(float, 0)),
     "Polars": pl.DataFrame,
     "Polars mixed": lambda X: pl.DataFrame(X).cast(
         {"column_2": pl.Int8, "column_7": pl.Decimal(9, 2)}

@@ -92,6 +92,7 @@ def test_text_and_date_columns_are_named(solve, clean):
         (lambda a: a.astype(str), "text"),
         (lambda a: a.astype(int).astype("datetime64[D]"), "dates"),
         (lambda a: scipy.sparse.csr_array(np.atleast_2d(a)), "sparse"),
+        (lambda a: pl.DataFrame(a).lazy(), "LazyFrame"),
         (lambda a: None, "is None"),
     ],
 )
@@ -163,6 +164,8 @@ def test_rows_and_columns_are_never_paired_wrongly(solve, clean):
     with pytest.raises(ValueError, match="init has columns in another order"):
         solve(X, y, 3, init=pd.Series(clean.coef, NAMES).sort_values())
     result = solve(X, y, 3)
+    with pytest.raises(ValueError, match="init has columns in another order"):
+        solve(X[NAMES[::-1]], y, 3, init=result)
     with pytest.raises(ValueError, match=r"another order.*column 0 is 'x19', not 'x0'"):
         result.predict(X[NAMES[::-1]])
     with pytest.raises(ValueError, match="columns that differ"):
@@ -179,6 +182,7 @@ def test_bad_input_to_predict(clean):
         result.predict(np.empty((0, 20)))
 
 
-def test_coefficients_that_overflow(clean):
-    with pytest.raises(ValueError, match="coefficients overflow"):
-        fastiht.solve_sparse(clean.X * 1e-200, clean.y * 1e150, 3)
+@pytest.mark.parametrize("sign", [-1, 1])
+def test_coefficients_that_float64_cannot_hold(clean, sign):
+    with pytest.raises(ValueError, match="coefficients overflow or underflow"):
+        fastiht.solve_sparse(clean.X * 1e200**sign, clean.y / 1e150**sign, 3)

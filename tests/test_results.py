@@ -32,6 +32,7 @@ def test_a_result_is_frozen_and_pickles(solve, clean, link):
         result.coef[0] = 1
     for twin in (pickle.loads(pickle.dumps(result)), copy.deepcopy(result)):
         assert_array_equal(twin.predict(clean.X), result.predict(clean.X))
+        assert not twin.coef.flags.writeable
 
 
 def test_nothing_keeps_X_alive(solve, clean, route):

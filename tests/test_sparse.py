@@ -77,6 +77,31 @@ def test_an_adjacent_pair_is_found_though_neither_column_helps_alone():
     assert 3000 not in solve_sparse(X, y, 10, search="fast").support
 
 
+def test_a_smooth_dictionary_whose_first_stable_support_is_poor():
+    t = np.linspace(0, 1, 200)
+    X, y = np.exp(-((t[:, None] - np.linspace(0, 1, 400)) ** 2) / 0.1), np.sin(9 * t)
+    losses = [solve_sparse(X, y, k, fit_intercept=True).loss for k in (2, 3)]
+    assert losses[1] <= losses[0] <= truth.pursuit_rss(X, y, 2) / 400
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("d", [1000, 6000])
+def test_columns_hidden_behind_shared_factors(seed, d):
+    generator = np.random.default_rng(seed)
+    X = generator.standard_normal((300, 5)) @ generator.standard_normal((5, d))
+    X += 0.1 * generator.standard_normal((300, d))
+    assert_array_equal(solve_sparse(X, X[:, 10] - X[:, 500], 2).support, [10, 500])
+
+
+def test_swaps_among_columns_too_collinear_for_a_gram_matrix():
+    t = np.linspace(0, 1, 500)
+    X = np.exp(-np.outer(t, np.linspace(0.1, 10, 13)))
+    y = np.sin(9 * t) + 1e-3 * np.cos(1000 * t)
+    support = set(solve_sparse(X, y, 8, fit_intercept=True).support)
+    swapped = [support ^ {a, b} for a in support for b in set(range(13)) - support]
+    assert truth.rss(X, y, support, True) <= 1.001 * min(truth.rss(X, y, s, True) for s in swapped)
+
+
 def test_spare_room_stays_empty_on_noiseless_data(clean, route):
     assert_array_equal(solve_sparse(clean.X, clean.y, 9).support, [2, 7, 15])
 

@@ -89,6 +89,14 @@ def test_a_tie_after_the_first_step_goes_to_the_lowest_index(iht):
     assert [row.nonzero()[0].tolist() for row in seen] == [[150], [150], [3]]
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_rounding_does_not_choose_between_copies_of_a_column(seed):
+    X, y, _ = datasets.make_sparse(60, 23, 8, seed=seed)
+    X[:, 16:] = X[:, :7]
+    assert_same_iterates(X, y, 5, max_iter=30)
+    assert_array_equal(reference.iht(X, X[:, 6], 1).support, [6])
+
+
 def test_backtracking_descends_where_the_papers_step_diverges(iht):
     X, y, _ = datasets.make_toeplitz(seed=0)
     with pytest.raises(fastiht.DivergenceError, match=r"step=0\.2 diverges") as caught:

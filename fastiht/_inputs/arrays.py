@@ -57,7 +57,7 @@ def as_start(init: Any, d: int, names: Labels | None) -> Floats:
     coef = _as_vector(getattr(init, "coef", init), "init")
     if coef.shape != (d,):
         raise ValueError(f"init must have shape ({d},), one entry per column, got {coef.shape}")
-    labels = _index(init)
+    labels = getattr(init, "feature_names", _index(init))
     if labels is not None and names is not None and set(labels) == set(names):
         check_same_columns(np.array(labels, dtype=object), names, "init", "X")
     check_finite(coef, "init")
@@ -129,7 +129,7 @@ def _as_vector(value: Any, name: str) -> Floats:
 
 
 def _is_frame(value: Any) -> bool:
-    return hasattr(value, "dtypes") and hasattr(value, "columns")
+    return hasattr(type(value), "to_numpy") and hasattr(type(value), "columns")
 
 
 def _index(value: Any) -> Any:
@@ -177,7 +177,7 @@ def _from_frame(frame: Any, name: str) -> np.ndarray[Any, Any]:
             )
         return np.asarray(frame, object)
     if pandas:
-        single = all(dtype.kind == "f" and dtype.itemsize <= 4 for dtype in set(frame.dtypes))
+        single = all(dtype.type in (np.float16, np.float32) for dtype in set(frame.dtypes))
         return np.asarray(frame.to_numpy(np.float32 if single else np.float64))
     return np.asarray(frame.to_numpy())
 

@@ -36,6 +36,8 @@ def check_link(
     f: Callable[[Floats], Any], derivative: Callable[[Floats], Any], predictor: Floats | None
 ) -> None:
     """Check that f and its derivative are defined, and agree, at probes and along a predictor."""
+    if np.isinf(_defined(derivative, "derivative", np.zeros(1))).any():
+        raise ValueError("the link's derivative is infinite at u = 0, where a solve starts")
     points = _PROBES
     if predictor is not None:
         ordered = np.sort(predictor[np.isfinite(predictor)])

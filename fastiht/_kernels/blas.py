@@ -70,10 +70,18 @@ class serial_blas:
         self._wanted = wanted
 
     def __enter__(self) -> None:
-        self._before = _limit.hold(self._wanted)
+        # A hold always ends released, so that one which Ctrl-C cut short is mended by the next.
+        self._after = self._set(self._wanted) and not self._wanted
 
     def __exit__(self, *_: object) -> None:
-        _limit.hold(self._before)
+        self._set(self._after)
+
+    def _set(self, wanted: bool) -> bool:
+        try:
+            return _limit.hold(wanted)
+        except KeyboardInterrupt:
+            _limit.hold(False)
+            raise
 
 
 def inner_products(left: Floats, right: Floats) -> Floats:

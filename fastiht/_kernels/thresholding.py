@@ -1,13 +1,22 @@
 """One step of iterative hard thresholding, with gradient and truncation fused."""
 
+import numpy as np
+
 from fastiht._kernels.compilation import kernel, subroutine
 from fastiht._types import Floats, Indices
+
+# Magnitudes are compared after rounding to this many units in the last place. Entries that are
+# equal in exact arithmetic then tie, in whatever order their sums were taken.
+TIE = 2**16
+# So a magnitude can tie with another from this share of it.
+TIED = 1 - 2 * TIE * 2.0**-52
 
 
 @subroutine
 def _ranks_below(moved: Floats, indices: Indices, a: int, b: int) -> bool:
     """Order by magnitude; of two equal entries, the lower index ranks higher."""
-    first, second = abs(moved[a]), abs(moved[b])
+    first = (np.float64(abs(moved[a])).view(np.int64) + TIE // 2) // TIE
+    second = (np.float64(abs(moved[b])).view(np.int64) + TIE // 2) // TIE
     return bool(first < second or (first == second and indices[a] > indices[b]))
 
 

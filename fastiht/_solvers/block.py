@@ -66,7 +66,7 @@ class Block:
         if self._gram is None or not quadratic:
             columns = self.columns if quadratic else weighted
             self._gram = Gram.of(columns, fit.members, self.slots, expected)
-        tableau = Tableau(self._gram, self.indices.size, self.fixed, self._least(fit), *arrays)
+        tableau = Tableau(self._gram, self.indices.size, self.fixed, self.least_gain(fit), *arrays)
         if fit.members.size:
             tableau.enter(fit.members)
             # The tableau has fitted the residual, so it holds the change in each coefficient.
@@ -97,7 +97,7 @@ class Block:
         """Fit the tableau's support to the true loss. Return the new fit if it beats ``fit``."""
         new = self.realize(fit, tableau)
         # Each member must pay its way, so that one which explains nothing can be dropped.
-        needed = 0.75 * self._least(fit) * (new.members.size - fit.members.size or 1)
+        needed = 0.75 * self.least_gain(fit) * (new.members.size - fit.members.size or 1)
         return new if new.point.deviance < fit.point.deviance - needed else None
 
     def realize(self, fit: Fit, tableau: Tableau) -> Fit:
@@ -122,7 +122,8 @@ class Block:
         coef[fit.members] = fit.coef
         return coef[members]
 
-    def _least(self, fit: Fit) -> float:
+    def least_gain(self, fit: Fit) -> float:
+        """Return the smallest fall in the deviance that is worth a move."""
         return _LEAST_GAIN * fit.point.deviance + self.loss.negligible
 
     def _is_exact(self, tableau: Tableau) -> bool:

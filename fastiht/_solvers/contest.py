@@ -18,6 +18,12 @@ from fastiht.constraints import largest
 CLOSE = 6.0
 # Or less than this many times the gain of a significant outsider.
 _COMPARABLE = 2.0
+# A residual is mostly signal when one outsider would remove this share of it.
+_MOSTLY_SIGNAL = 0.25
+# An outsider is a near twin of a member above this squared partial correlation.
+_TWINS = 0.95
+# A support is overfilled by each of these numbers of columns, and then pruned.
+SURPLUS = (3, 12)
 # The multiply-adds that one solve may spend on the search: about a tenth of a second.
 _BUDGET = 4e8
 # A trial's calls from Python cost as much time as this many multiply-adds.
@@ -56,18 +62,29 @@ def close_margin(fit: Fit, d: int) -> float:
 def find_contest(fit: Fit, tableau: Tableau, d: int) -> Contest | None:
     """Return the members whose place is in doubt, if any is.
 
-    An outsider that gains more than the best of d noise columns would shows signal that k columns
-    cannot all capture. If a swap costs little beside that gain, every member is in doubt.
+    Single swaps say little about other supports when the residual still holds signal, or when a
+    member has a near twin. Then every member is in doubt.
     """
     entrants, gains = tableau.rivals(close_margin(fit, d))
-    unexplained = gains[-1] > (2 * math.log(d) + CLOSE) * fit.variance
-    if unexplained and tableau.rivals(_COMPARABLE * gains[-1])[0][:-1].max(initial=-1) >= 0:
-        entrants, gains = tableau.rivals(2 * float(tableau.costs().max()))
+    if _misfits(fit, tableau, d, float(gains[-1])) or tableau.summary().closest > _TWINS:
+        entrants, gains = tableau.rivals(2 * float(tableau.costs().max(initial=0)))
     contested = (entrants[:-1] >= 0).nonzero()[0]
     if not contested.size:
         return None
     contested = contested[np.argsort(-gains[contested], kind="stable")]
     return Contest(tableau.fixed + contested, entrants[contested])
+
+
+def _misfits(fit: Fit, tableau: Tableau, d: int, gain: float) -> bool:
+    """Whether the residual holds signal that matters, given the best outsider's gain.
+
+    That gain must be much of the residual. Or it must beat what the best of d noise columns would
+    reach, and be large beside the cost of some swap.
+    """
+    if gain > _MOSTLY_SIGNAL * fit.point.deviance:
+        return True
+    significant = gain > (2 * math.log(d) + CLOSE) * fit.variance
+    return significant and tableau.rivals(_COMPARABLE * gain)[0][:-1].max(initial=-1) >= 0
 
 
 def _promises(trial: Tableau, current: Tableau) -> bool:
@@ -79,10 +96,11 @@ def _promises(trial: Tableau, current: Tableau) -> bool:
 class Search:
     """Looks for a better support on a block. Counted work bounds it, so that it repeats exactly.
 
-    It removes contested members and refills their slots in four ways, each ending in a descent
-    by swaps: as orthogonal matching pursuit would; by a beam search; with a pair of adjacent
-    columns that may only help together; and by random *kicks* that drop a few members and keep
-    them out for one descent.
+    It tries five kinds of move, each ending in a descent by swaps. Two refill the contested
+    members' slots: as orthogonal matching pursuit would, and by a beam search. One overfills the
+    support and prunes it, since spare columns can absorb a shared factor that hides the right
+    ones. One brings in a pair of adjacent columns that may only help together. Last come random
+    *kicks*, which drop a few members and keep them out for one descent.
     """
 
     def __init__(self) -> None:
@@ -140,6 +158,14 @@ class Search:
         width = min(_BEAM_WIDTH, int(self.budget / cost))
         if width > 1 and contest.slots.size > 1:
             yield self._beam(core, width)
+        for surplus in SURPLUS:
+            trial = tableau.copy(surplus)
+            trial.descend()
+            while trial.size > tableau.slots:
+                trial.leave([trial.fixed + int(trial.costs().argmin())])
+                trial.descend(size=trial.size)
+            self._charge(trial, tableau)
+            yield trial
         jumps = np.abs(np.diff(tableau.correlation)) * (np.diff(block.indices) == 1)
         for j in largest(jumps, _PAIRS if tableau.size > tableau.fixed + 1 else 0).tolist():
             trial = tableau.copy()

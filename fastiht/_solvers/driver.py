@@ -36,9 +36,9 @@ def drive(start: Callable[[], Solver], loss: SquaredLoss, arguments: Arguments) 
 
     def result() -> Result:
         coef, intercept = solver.coefficients()
-        coef *= loss.unit
-        if not np.isfinite(coef).all():
-            raise ValueError("the coefficients overflow float64; rescale X or y")
+        size, coef = np.count_nonzero(coef), coef * loss.unit
+        if not np.isfinite(coef).all() or np.count_nonzero(coef) < size:
+            raise ValueError("the coefficients overflow or underflow float64; rescale X or y")
         return Result(
             coef,
             intercept * loss.unit,

@@ -4,7 +4,7 @@ import numpy as np
 
 from fastiht._kernels import pool
 from fastiht._kernels.products import combine
-from fastiht._kernels.thresholding import step_and_truncate
+from fastiht._kernels.thresholding import TIED, step_and_truncate
 from fastiht._types import Floats, Indices
 from fastiht.constraints import Sparsity
 from fastiht.designs import Design
@@ -74,4 +74,4 @@ class GatheredColumns:
             kept = kept[constraint.select(moved[kept])]
             weakest = np.abs(moved[kept]).min(initial=np.inf)
         truncated[kept] = moved[kept]
-        return gradient, truncated, float(weakest) / rate if kept.size == k else 0.0
+        return gradient, truncated, TIED * float(weakest) / rate if kept.size == k else 0.0

@@ -49,6 +49,8 @@ class Shortlist:
         X with unit columns, whose moments the first sweep found.
     gradient : (d,)
         Each outsider's |g|.
+    correlated : bool
+        Whether any member has had a close neighbour.
     """
 
     def __init__(self, design: Design, point: Evaluation, centered: bool, k: int) -> None:
@@ -59,7 +61,7 @@ class Shortlist:
         self.gradient = self._signed = product[:0]
         self.n_sweeps = 1
         self._swap: Floats | None = None  # each outsider's |g| / c + |a|, less its threshold
-        self._correlated = False
+        self.correlated = False
         self._significant = math.sqrt(2 * math.log(d / max(k, 1)))  # noise gives k such scores
         # A block takes about 2k outsiders, or more when more stand out from the noise. At √(8d),
         # their Gram matrix costs half a sweep.
@@ -75,10 +77,10 @@ class Shortlist:
     def sweep(self, fit: Fit, support: Indices, tableau: Tableau, summary: Summary) -> None:
         """Score every column against a fit."""
         self.n_sweeps += 1
-        self._correlated |= summary.closest > (_CORRELATED + 4 / math.sqrt(self._n)) ** 2
+        self.correlated |= summary.closest > (_CORRELATED + 4 / math.sqrt(self._n)) ** 2
         typical = fit.point.typical_weight
         vectors, weakest = fit.point.slope[None], None
-        if self._correlated and (probes := _probes(fit, tableau)):
+        if self.correlated and (probes := _probes(fit, tableau)):
             vectors, weakest = np.concatenate([vectors, probes[0]]), probes[1]
         products = self.design.sweep(vectors / typical)
         products[:, support] = 0
@@ -99,24 +101,24 @@ class Shortlist:
         chosen = largest(scores, min(max(self._usual, int(significant)), self._most))
         return qualified[chosen] if level else chosen
 
-    def by_correlation(self, held: Indices) -> Indices:
-        """Return the close neighbours of members that are not ``held``, and the pairs that jump."""
+    def by_correlation(self, support: Indices, held: Indices) -> Indices:
+        """Return the members' close neighbours, and the pairs that jump.
+
+        Columns in ``held`` have been priced already, so the probes pass over them.
+        """
         if self._swap is None:
             return held[:0]
         swap = self._swap.copy()
         swap[held] = 0
         neighbours = (swap > 0).nonzero()[0]
+        adjacent = np.concatenate([support - 1, support + 1]) % swap.size
+        adjacent = adjacent[swap[adjacent] > 0]  # the probes cannot rank a crowd of near twins
         jumps = np.abs(np.diff(self._signed))
         deviation = jumps.mean() * math.sqrt(math.pi / 2)
         pairs = (jumps > self._significant * deviation).nonzero()[0]
         pairs = pairs[largest(jumps[pairs], self._usual // 2)]
-        return np.concatenate(
-            [
-                neighbours[largest(swap[neighbours], min(2 * self._usual, self._most))],
-                pairs,
-                pairs + 1,
-            ]
-        )
+        best = largest(swap[neighbours], min(2 * self._usual, self._most))
+        return np.concatenate([neighbours[best], adjacent, pairs, pairs + 1])
 
     def widest(self, count: int) -> Indices:
         """Return up to ``count`` outsiders, with repeats, whether or not they qualify."""

@@ -78,8 +78,12 @@ class Tableau:
     _table: Floats
     _members: Indices
 
-    def copy(self) -> "Tableau":
+    def copy(self, more_slots: int = 0) -> "Tableau":
         table, members = self._table.copy(), self._members.copy()
+        if more_slots:
+            at = [self.slots] * more_slots
+            table = np.pad(np.insert(table, at, 0, axis=0), ((0, 0), (0, more_slots)))
+            members = np.insert(members, at, 0)
         return Tableau(self.gram, self.width, self.fixed, self.least, table, members)
 
     @property

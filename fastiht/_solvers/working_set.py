@@ -1,12 +1,13 @@
 """The recommended sparse solver: few sweeps, with a search on gathered columns between them."""
 
+import copy
 from dataclasses import replace
 
 import numpy as np
 
 from fastiht._solvers.block import Block, Fit, trusted_inverse
-from fastiht._solvers.collinear import fill_by_qr
-from fastiht._solvers.contest import Search, close_margin, find_contest
+from fastiht._solvers.collinear import descend_by_qr, is_unresolved
+from fastiht._solvers.contest import SURPLUS, Contest, Search, close_margin, find_contest
 from fastiht._solvers.exact import best_subset
 from fastiht._solvers.refit import evaluate, refit
 from fastiht._solvers.shortlist import Shortlist, entry_level
@@ -21,6 +22,8 @@ from fastiht.results import Status
 _SMALL_ENTRIES = 2**16
 # A contested support is searched on a block of up to this many entries.
 _SEARCH_ENTRIES = 2**19
+# A larger fit is given this many sweeps to find its support.
+_SCOUTING_SWEEPS = 2
 # Rivals within this many close margins of a member are carried into the next block.
 _CARRIED = 4
 # A fit that is only a start ends at this share of the deviance, or after this many iterations.
@@ -53,7 +56,7 @@ class WorkingSet:
         # The first sweep ranks single columns exactly, so there is nothing to search for.
         simple = self._k == self._d or (self._k == 1 and loss.is_quadratic)
         self._search = None if search == "fast" or simple else Search()
-        self._exact = search == "exact"
+        self._exact, self._fast, self._scouted = search == "exact", search == "fast", False
         self._tableau: Tableau | None = None
 
         self._init = None if init is None else init / loss.unit
@@ -161,7 +164,7 @@ class WorkingSet:
         shortlist.sweep(self._fit, self._support, tableau, summary)
         level = entry_level(summary, margin) if tableau.size == tableau.slots else 0.0
         contenders = shortlist.by_gradient(self._fit.variance, level)
-        wanted = {*contenders.tolist(), *shortlist.by_correlation(held).tolist()}
+        wanted = {*contenders.tolist(), *shortlist.by_correlation(self._support, held).tolist()}
         if wanted.issubset(held.tolist()):
             return tableau
         rivals = tableau.rivals(_CARRIED * margin)[0]
@@ -174,12 +177,8 @@ class WorkingSet:
         contest = find_contest(self._fit, tableau, self._d)
         if contest is None and not self._exact:
             return tableau
-        room, held = self._d if self._exact else _SEARCH_ENTRIES // self._n, self._held
-        if held.size < self._d and room >= min(self._d, 2 * held.size):
-            extra = (
-                np.arange(self._d) if room >= self._d else self._shortlist.widest(room - held.size)
-            )
-            self._gather(np.setdiff1d(np.union1d(held, extra), self._support))
+        if extra := self._more_columns(contest):
+            self._gather(np.setdiff1d(np.concatenate([self._held, *extra]), self._support))
             tableau = self._settle(0)
             contest = find_contest(self._fit, tableau, self._d)
         if contest is not None:
@@ -192,15 +191,39 @@ class WorkingSet:
             self._search = None
         return tableau
 
+    def _more_columns(self, contest: Contest | None) -> list[Indices]:
+        """Return the columns that a further search should have beside the block's."""
+        room, held = self._d if self._exact else _SEARCH_ENTRIES // self._n, self._held.size
+        if held == self._d:
+            return []
+        if room >= self._d:
+            return [np.arange(self._d)]
+        extra = [self._shortlist.widest(room - held)] if room >= 2 * held else []
+        all_in_doubt = contest is not None and contest.slots.size == self._k
+        if all_in_doubt and self._shortlist.correlated and not self._scouted:
+            extra.append(self._scout())
+        return extra
+
+    def _scout(self) -> Indices:
+        """Return the support of a larger fit. Its sweeps see past factors that columns share."""
+        self._scouted = True
+        scout = copy.copy(self)
+        scout._k += SURPLUS[-1]
+        scout._block = replace(self._block, slots=self._fixed + scout._k)
+        scout._tableau = scout._settle(0)
+        for _ in range(_SCOUTING_SWEEPS):
+            scout._improve(search=False)
+        return scout._support
+
     def _finish(self) -> Status:
         """Bring the coefficients on the final support to the caller's tolerance."""
         fit, tableau, inverse = self._fit, self._tableau, None
-        unexplained = fit.point.deviance > self._loss.negligible
         if tableau is not None:
-            if unexplained and fit.members.size < min(self._block.slots, self._block.indices.size):
+            if fit.point.deviance > self._loss.negligible and is_unresolved(fit, tableau):
                 resolution = self._shortlist.design.resolution(self._held)
-                fit = fill_by_qr(self._block, fit, resolution, tableau.least)
-            inverse = trusted_inverse(tableau) if tableau.size == fit.members.size else None
+                fit = descend_by_qr(self._block, fit, resolution, swaps=not self._fast)
+            if fit is self._fit and tableau.size == fit.members.size:
+                inverse = trusted_inverse(tableau)
         coef, point, converged = refit(
             self._loss,
             fit.columns,

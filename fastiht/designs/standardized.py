@@ -1,4 +1,4 @@
-"""A design that centres and scales another one, without copying it."""
+"""A view of a design with its columns centred and scaled, for which nothing is copied."""
 
 import numpy as np
 
@@ -15,11 +15,11 @@ _SINGLE_OFFSET = 30
 _SINGLE_RANGE = 1e15
 
 
-class Standardized(Design):
+class Standardized:
     """``(X - center) * scale``, with columns of norm 1. A column with no variation becomes zero."""
 
     def __init__(self, design: Design, moments: Moments, centered: bool) -> None:
-        _, d = self.shape = design.shape
+        d = design.shape[1]
         self._design = design
         self._centered = centered
         self.center = moments.mean if centered else np.zeros(d)
@@ -32,14 +32,8 @@ class Standardized(Design):
             and max(norm.max(), self.scale.max()) < _SINGLE_RANGE
         )
 
-    def forward(self, coef: Floats) -> Floats:
-        scaled = coef * self.scale
-        return self._design @ scaled - self.center @ scaled
-
-    def adjoint(self, slope: Floats) -> Floats:
-        return self.sweep(slope[None])[0]
-
     def sweep(self, vectors: Floats) -> Floats:
+        """Return ``vectors @ X``, accurately enough to rank the columns."""
         if not self._single:
             return self.convert(self._design.sweep(vectors), vectors)
         size = np.abs(vectors).max(axis=1, keepdims=True) + _SMALLEST_NORM
@@ -52,13 +46,9 @@ class Standardized(Design):
             products = products - vectors.sum(axis=-1, keepdims=True) * self.center
         return products * self.scale
 
-    def columns(self, indices: Indices) -> Floats:
-        return self.fill(indices, np.empty((indices.size, self.shape[0]))).T
-
-    def fill(self, indices: Indices, out: Floats) -> Floats:
-        """Write these columns to the rows of ``out``, and return it."""
+    def fill(self, indices: Indices, out: Floats) -> None:
+        """Write these columns to the rows of ``out``."""
         self._design.gather(indices, self.center[indices], self.scale[indices], out)
-        return out
 
     def resolution(self, indices: Indices) -> Floats:
         """Return the norm of the rounding error that each of these columns may carry."""

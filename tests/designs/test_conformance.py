@@ -6,7 +6,6 @@ from numpy.testing import assert_allclose
 
 import fastiht
 from fastiht.designs import as_design
-from fastiht.designs.standardized import Standardized
 
 pytestmark = pytest.mark.usefixtures("route")
 
@@ -27,13 +26,6 @@ class WithColumns(Products):
         return self.matrix[:, indices]
 
 
-def standardized(X):
-    design, centered = as_design(X), X - X.mean(axis=0)
-    norms = np.linalg.norm(centered, axis=0)
-    wrapped = Standardized(design, design.first_sweep(np.ones(len(X)))[1], centered=True)
-    return wrapped, centered / np.where(norms > 0, norms, 1)
-
-
 DESIGNS = {
     "C": lambda X: (as_design(X), X),
     "Fortran": lambda X: (as_design(np.asfortranarray(X)), X),
@@ -41,7 +33,6 @@ DESIGNS = {
     "Fortran float32": lambda X: (as_design(X.astype(np.float32, order="F")), X),
     "products": lambda X: (Products(X), X),
     "with columns": lambda X: (WithColumns(X), X),
-    "standardized": standardized,
 }
 
 

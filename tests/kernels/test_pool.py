@@ -1,5 +1,6 @@
 """The pool runs each task once, within its limits, and leaves BLAS as it found it."""
 
+import itertools
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -81,6 +82,25 @@ def test_overlapping_solves_leave_blas_as_it_was(clean):
         assert blas_threads() == inside[0] == before
         with blas.serial_blas():
             assert blas_threads() <= {1}
+
+
+@pytest.mark.parametrize("call", [0, 1])
+def test_ctrl_c_while_the_limit_changes_leaves_blas_as_it_was(clean, monkeypatch, call):
+    apply, calls = blas._limit._apply, itertools.count()
+
+    def interrupted():
+        if next(calls) == call:
+            raise KeyboardInterrupt
+        apply()
+
+    with threadpool_limits(2):
+        before = blas_threads()
+        monkeypatch.setattr(blas._limit, "_apply", interrupted)
+        with pytest.raises(KeyboardInterrupt):
+            fastiht.solve_sparse(clean.X, clean.y, 3)
+        assert blas_threads() == before
+        fastiht.solve_sparse(clean.X, clean.y, 3)
+        assert blas_threads() == before
 
 
 @pytest.mark.parametrize("shape", [(3, 5000), (70, 333), (1100, 9)])
