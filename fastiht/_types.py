@@ -1,10 +1,40 @@
-"""Array aliases for annotations."""
+"""The array types that all layers share."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.floating[Any]]
-Indices = NDArray[np.int64]
+Indices = NDArray[np.signedinteger[Any]]
 Labels = NDArray[np.object_]
+
+
+class Factors(NamedTuple):
+    """The matrix ``U * s @ Vt``, with orthonormal columns in U and rows in Vt."""
+
+    U: Floats
+    s: Floats
+    Vt: Floats
+
+    @classmethod
+    def zero(cls, shape: tuple[int, ...]) -> "Factors":
+        """Return the zero matrix, with no triplets."""
+        return cls(np.empty((shape[0], 0)), np.empty(0), np.empty((0, shape[1])))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.U), self.Vt.shape[1]
+
+    def leading(self, count: int | np.integer[Any]) -> "Factors":
+        """Return the first ``count`` triplets."""
+        return Factors(self.U[:, :count], self.s[:count], self.Vt[:count])
+
+    def joined(self, other: "Factors") -> "Factors":
+        """Return these triplets followed by the other's."""
+        U, Vt = np.hstack([self.U, other.U]), np.vstack([self.Vt, other.Vt])
+        return Factors(U, np.concatenate([self.s, other.s]), Vt)
+
+    def toarray(self) -> Floats:
+        """Form the matrix."""
+        return self.U * self.s @ self.Vt

@@ -1,15 +1,26 @@
 """Seeded test problems."""
 
 import math
+from collections.abc import Callable
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse
 
-from fastiht._inputs.options import as_choice, as_count, as_number, as_sparsity
-from fastiht._types import Floats
+from fastiht._inputs.options import as_choice, as_count, as_number, as_rank, as_shape, as_sparsity
+from fastiht._types import Factors, Floats
 from fastiht.links import IDENTITY, Link, as_link
 
-__all__ = ["WORKLOADS", "Problem", "make_sparse", "make_toeplitz", "make_workload"]
+__all__ = [
+    "WORKLOADS",
+    "Problem",
+    "make_completion",
+    "make_low_rank",
+    "make_sparse",
+    "make_toeplitz",
+    "make_workload",
+]
 
 #: The benchmark problems, as ``name: (n, d, k, correlation)``.
 WORKLOADS = {
@@ -25,7 +36,7 @@ _BLOCK_ENTRIES = 2**20
 
 
 class Problem(NamedTuple):
-    """A design of shape (n, d), its n measurements, and the d true coefficients."""
+    """A design with n rows, its n measurements, and the true coefficients."""
 
     X: Floats
     y: Floats
@@ -68,7 +79,14 @@ def make_sparse(
     >>> X.shape, y.shape, len(coef.nonzero()[0])
     ((50, 200), (50,), 4)
     """
-    return _draw(n, d, k, correlation, link, noise, seed, leading=False)
+    size = as_sparsity(k, as_count(d, "d", least=1))
+
+    def coefficients(generator: "np.random.Generator", d: int) -> Floats:
+        coef, support = np.zeros(d), generator.choice(d, size, replace=False)
+        coef[support] = generator.choice([-1, 1], size) * generator.uniform(0.5, 1.5, size)
+        return coef
+
+    return _draw(n, d, coefficients, correlation, link, noise, seed)
 
 
 def make_workload(name: str, *, link: str | Link | None = None, seed: int = 0) -> Problem:
@@ -105,38 +123,113 @@ def make_toeplitz(
     >>> datasets.make_toeplitz(k=3).coef.nonzero()[0]
     array([0, 1, 2])
     """
-    return _draw(n, d, k, correlation, link, noise, seed, leading=True)
+    size = as_sparsity(k, as_count(d, "d", least=1))
+
+    def coefficients(generator: "np.random.Generator", d: int) -> Floats:
+        return np.pad(generator.uniform(0, 1, size), (0, d - size))
+
+    return _draw(n, d, coefficients, correlation, link, noise, seed)
+
+
+def make_low_rank(
+    n: int,
+    shape: tuple[int, int],
+    rank: int,
+    *,
+    condition: float = 1.0,
+    correlation: float = 0.0,
+    link: str | Link | None = None,
+    noise: float | None = None,
+    seed: int = 0,
+) -> Problem:
+    """Draw ``y[i] = f(sum(X[i] * coef)) + noise`` for X of shape (n, m1, m2).
+
+    ``coef`` has random singular vectors, and singular values that fall geometrically from 1 to
+    1 / ``condition``. ``correlation`` links the entries of each flattened X[i]; the paper uses 0.5.
+    The other parameters are those of `make_sparse`.
+
+    Examples
+    --------
+    >>> from fastiht import datasets
+    >>> X, y, coef = datasets.make_low_rank(50, (4, 6), 2, condition=10)
+    >>> X.shape, np.linalg.svd(coef).S.round(3)
+    ((50, 4, 6), array([1. , 0.1, 0. , 0. ]))
+    """
+    sides = as_shape(shape)
+    size, ratio = as_rank(rank, sides), _as_condition(condition)
+
+    def coefficients(generator: "np.random.Generator", _: int) -> Floats:
+        return _low_rank_factors(generator, sides, size, ratio).toarray().ravel()
+
+    X, y, coef = _draw(n, sides[0] * sides[1], coefficients, correlation, link, noise, seed)
+    return Problem(X.reshape(-1, *sides), y, coef.reshape(sides))
+
+
+def make_completion(
+    n: int, shape: tuple[int, int], rank: int, *, condition: float = 1.0, seed: int = 0
+) -> tuple[scipy.sparse.csr_array, Factors]:
+    """Draw n noiseless entries of a low-rank matrix, without forming it.
+
+    Each row gets an equal share of the entries, at random columns. Return them as a sparse matrix,
+    and the true ``U, s, Vt``, which are as in `make_low_rank` but scaled for entries near 1.
+
+    Examples
+    --------
+    >>> from fastiht import datasets
+    >>> observed, (U, s, Vt) = datasets.make_completion(500, (40, 30), 2)
+    >>> observed.nnz, U.shape
+    (500, (40, 2))
+    """
+    n, (m1, m2) = as_count(n, "n", least=1), as_shape(shape)
+    size, ratio = as_rank(rank, (m1, m2)), _as_condition(condition)
+    if n > m1 * m2:
+        raise ValueError(f"n must be at most {m1 * m2} for shape {(m1, m2)}, got {n}")
+    _check_bytes(12 * n + 8 * (m1 + m2) * (size + 1), "the entries and factors")
+    generator = np.random.default_rng(as_count(seed, "seed"))
+    U, s, Vt = _low_rank_factors(generator, (m1, m2), size, ratio)
+    s = s * math.sqrt(m1 * m2 / (s @ s or 1))
+    starts = (np.arange(m1 + 1) * n // m1).astype(np.int32 if n < 2**31 else np.int64)
+    columns, values, right = np.empty(n, np.int32), np.empty(n), Vt.T * s
+    for i, (first, stop) in enumerate(pairwise(starts.tolist())):
+        columns[first:stop] = chosen = np.sort(generator.choice(m2, stop - first, replace=False))
+        values[first:stop] = right[chosen] @ U[i]
+    return scipy.sparse.csr_array((values, columns, starts), (m1, m2)), Factors(U, s, Vt)
+
+
+def _as_condition(condition: float) -> float:
+    if as_number(condition, "condition") < 1:
+        raise ValueError(f"condition must be at least 1, got {condition}")
+    return float(condition)
+
+
+def _low_rank_factors(
+    generator: "np.random.Generator", shape: tuple[int, int], rank: int, condition: float
+) -> Factors:
+    U, V = (np.linalg.qr(generator.standard_normal((side, rank)))[0] for side in shape)
+    return Factors(U, np.geomspace(1, 1 / condition, rank), V.T)
+
+
+def _check_bytes(size: int, what: str) -> None:
+    if size > _MOST_BYTES:
+        raise ValueError(f"{what} would take {size / 2**40:.3g} TiB; the limit is 1")
 
 
 def _draw(
     n: int,
     d: int,
-    k: int,
+    coefficients: Callable[["np.random.Generator", int], Floats],
     correlation: float,
     link: str | Link | None,
     noise: float | None,
     seed: int,
-    leading: bool,
 ) -> Problem:
-    n, d = as_count(n, "n", least=1), as_count(d, "d", least=1)
-    k, function = as_sparsity(k, d), as_link(link)
+    n, d, function = as_count(n, "n", least=1), as_count(d, "d", least=1), as_link(link)
     deviation = None if noise is None else as_number(noise, "noise")
     if as_number(correlation, "correlation") >= 1:
         raise ValueError(f"correlation must be below 1, got {correlation}")
-    if 8 * n * d > _MOST_BYTES:
-        raise ValueError(
-            f"X of shape ({n}, {d}) would take {8 * n * d / 2**40:.3g} TiB; the limit is 1"
-        )
+    _check_bytes(8 * n * d, f"X of shape ({n}, {d})")
     generator = np.random.default_rng(as_count(seed, "seed"))
-
-    X = _correlated_rows(generator, n, d, correlation)
-    coef = np.zeros(d)
-    if leading:
-        support = np.arange(k)
-        coef[support] = generator.uniform(0, 1, k)
-    else:
-        support = generator.choice(d, k, replace=False)
-        coef[support] = generator.choice([-1, 1], k) * generator.uniform(0.5, 1.5, k)
+    X, coef = _correlated_rows(generator, n, d, correlation), coefficients(generator, d)
     # Unlike BLAS, einsum gives the same bits at any thread count.
     mean = function.evaluate(np.einsum("ij,j->i", X, coef))[0]
     if deviation is None:

@@ -39,6 +39,11 @@ class Link:
     f: Callable[[Floats], Any]
     derivative: Callable[[Floats], Any]
 
+    @property
+    def code(self) -> int | None:
+        """The number by which the kernels know a built-in link."""
+        return None
+
     def __post_init__(self) -> None:
         for name, function in (("f", self.f), ("derivative", self.derivative)):
             if not callable(function):
@@ -58,7 +63,11 @@ class Link:
 
 @dataclass(frozen=True, repr=False)
 class _BuiltInLink(Link):
-    code: int
+    _code: int
+
+    @property
+    def code(self) -> int:
+        return self._code
 
     def evaluate(self, predictor: Floats) -> tuple[Floats, Floats]:
         return _evaluate(self.code, predictor)

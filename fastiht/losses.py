@@ -63,10 +63,10 @@ class SquaredLoss:
     """
 
     def __init__(self, y: Floats, link: Link) -> None:
-        self.link = link
+        self.link, self.code = link, link.code
         self.is_quadratic = link is IDENTITY
         # No BLAS here: this runs before the solve has limited its threads.
-        self._largest = largest = float(abs(y[abs(y).argmax()]))
+        self._largest = largest = float(max(y[y.argmax()], -y[y.argmin()]))
         self.unit = math.ldexp(1.0, math.frexp(largest)[1]) if self.is_quadratic else 1.0
         self.y = y / self.unit
         self.negligible = (_ROUNDING * largest / self.unit) ** 2 * y.size
@@ -134,6 +134,13 @@ class SquaredLoss:
     def uncertainty(self, deviance: float) -> float:
         """Return how far rounding can move a deviance of this size."""
         return 2 * math.sqrt(deviance) * math.sqrt(self.negligible) + self.negligible
+
+    def restore(self, coef: Floats) -> Floats:
+        """Return coefficients in the caller's units."""
+        restored = coef * self.unit
+        if not np.isfinite(restored).all() or np.count_nonzero(restored) < np.count_nonzero(coef):
+            raise ValueError("the coefficients overflow or underflow float64; rescale X or y")
+        return restored
 
     def mean(self, deviance: float) -> float:
         """Return Σℓᵢ / n in the caller's units."""

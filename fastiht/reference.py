@@ -5,18 +5,19 @@ It shares the input checks and the result type with the rest, and no numerical c
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from scipy.linalg import norm
 from scipy.special import expit
 
-from fastiht._inputs.arguments import check_arguments
+from fastiht._inputs.arguments import Controls, check_arguments
 from fastiht._inputs.arrays import as_matrix, check_finite, column_names
 from fastiht._inputs.options import as_choice, as_number
-from fastiht._types import Floats
+from fastiht._types import Factors, Floats
+from fastiht.exceptions import DivergenceError, warn_if_unconverged
 from fastiht.links import Link, as_link
-from fastiht.results import DivergenceError, Result, Status, warn_if_unconverged
+from fastiht.results import LowRankResult, SparseResult, Status
 
 __all__ = ["iht"]
 
@@ -41,9 +42,9 @@ def iht(
     init: Any = None,
     max_iter: int = 1000,
     tol: float = 1e-6,
-    callback: Callable[[Result], object] | None = None,
-) -> Result:
-    """Run iterative hard thresholding with two BLAS products an iteration.
+    callback: Callable[[Any], object] | None = None,
+) -> SparseResult | LowRankResult:
+    """Run iterative hard thresholding with two BLAS products an iteration, and a full SVD.
 
     It takes the arguments of `fastiht.iht`, except that X cannot be a `Design`. The products
     have the precision of X.
@@ -54,46 +55,49 @@ def iht(
     >>> reference.iht([[1, 0], [0, 1]], [1, 3], 1).coef
     array([0., 3.])
     """
-    matrix = as_matrix(X)
-    given = check_arguments(X, matrix.shape, column_names(X), y, k, init, max_iter, tol, callback)
+    matrix, names = as_matrix(X, stack=True), column_names(X)
+    response, k, first = check_arguments(X, matrix.shape, names, y, k, init)
+    controls = Controls.checked(max_iter, tol, callback)
     fixed = None if step is None else as_number(step, "step", positive=True)
-    model = _Model(matrix, given.y, _as_link(link))
-    coef = np.zeros(matrix.shape[1]) if given.init is None else given.init / model.unit
+    model = _Model(matrix, response, k, _as_link(link))
+    coef = np.zeros(model.X.shape[1]) if first is None else first.ravel(model.order) / model.unit
     history: list[float] = []
 
-    def result() -> Result:
+    def result() -> SparseResult | LowRankResult:
         losses = np.array(history) * model.unit * model.unit
-        names = given.feature_names
-        return Result(coef * model.unit, 0.0, names, model.link, losses, status, model.n_sweeps)
+        run = (model.link, names, losses, status, model.n_sweeps)
+        if matrix.ndim == 2:
+            return SparseResult(*run, coef * model.unit)
+        return LowRankResult(*run, model.factors(coef * model.unit))
 
     callers_errors = np.geterr()
     with np.errstate(all="ignore"):
         loss, predictor = model.loss(coef)
         if not np.isfinite(predictor).all():
-            check_finite(matrix, "X", given.feature_names)
-        ceiling = model.ceiling(coef, loss, given.k)
+            check_finite(matrix, "X", names)
+        ceiling = model.ceiling(coef, loss)
         rounding = max(1e-12, float(np.finfo(matrix.dtype).eps)) * np.sqrt(ceiling)
         gradient, start = model.gradient(predictor), predictor
-        natural = partial(model.natural_step, gradient, start, given.k)
+        natural = partial(model.natural_step, gradient, start)
         rate = natural() if fixed is None else fixed
         if not 0 < rate < np.inf:
             raise ValueError("no step that float64 can hold suits the scale of X; rescale X")
 
-        for iteration in range(1, given.max_iter + 1):
+        for iteration in range(1, controls.max_iter + 1):
             while True:
-                new = _truncate(coef - rate * gradient, given.k)
+                new = model.truncate(coef - rate * gradient)
                 new_loss, predictor = model.loss(new)
                 distance = norm(new - coef, check_finite=False)
                 bound = loss + gradient @ (new - coef) + np.square(distance / np.sqrt(rate)) / 2
                 if fixed is not None or new_loss <= bound + rounding * (np.sqrt(loss) + rounding):
                     break
                 rate /= 2
-            settled = distance < given.tol * norm(coef) or (distance == 0 and given.tol > 0)
+            settled = distance < controls.tol * norm(coef) or (distance == 0 and controls.tol > 0)
             coef, loss = new, new_loss
             history.append(loss)
 
-            final = settled or iteration == given.max_iter
-            stuck = final and given.k > 0 and model.is_stuck(predictor)
+            final = settled or iteration == controls.max_iter
+            stuck = final and k > 0 and model.is_stuck(predictor)
             grown = not loss <= ceiling * (1 + 1e-9 if final else 1e6)
             if fixed is not None and (grown or (stuck and not model.is_stuck(start))):
                 if np.isnan(loss):
@@ -102,10 +106,10 @@ def iht(
             status = Status.MAX_ITER if final else Status.RUNNING
             if settled:
                 status = Status.STALLED if stuck else Status.CONVERGED
-            if given.callback:
+            if controls.callback:
                 current = result()
                 with np.errstate(**callers_errors):
-                    if given.asks_to_stop(current) and status is not Status.CONVERGED:
+                    if controls.asks_to_stop(current) and status is not Status.CONVERGED:
                         status = Status.STOPPED
             if status is not Status.RUNNING:
                 break
@@ -117,11 +121,25 @@ def iht(
 class _Model:
     """The loss mean((f(X @ coef) − y)²) / 2. A linear model's y is scaled to avoid overflow."""
 
-    def __init__(self, X: Floats, y: Floats, link: Link) -> None:
-        self.X, self.link, self.n_sweeps = X, link, 0
+    def __init__(self, X: Floats, y: Floats, k: int, link: Link) -> None:
+        self.order: Literal["C", "F"] = "C" if X.flags.c_contiguous else "F"
+        self.X, self.shape = X.reshape(len(X), -1, order=self.order), X.shape[1:]
+        self.k, self.link, self.n_sweeps = k, link, 0
         linear = link is _BUILT_IN["identity"]
         self.unit = float(np.ldexp(1.0, np.frexp(np.abs(y).max())[1])) if linear else 1.0
         self.y = y / self.unit
+
+    def factors(self, coef: Floats) -> Factors:
+        U, s, Vt = np.linalg.svd(coef.reshape(self.shape, order=self.order), full_matrices=False)
+        return Factors(U[:, : self.k], s[: self.k], Vt[: self.k])
+
+    def truncate(self, coef: Floats) -> Floats:
+        if len(self.shape) == 1:
+            return _largest(coef, self.k)
+        if not np.isfinite(coef).all():  # an overflow stays, and shows in the loss
+            return coef
+        U, s, Vt = self.factors(coef)
+        return (U * s @ Vt).ravel(self.order)
 
     def loss(self, coef: Floats) -> tuple[float, Floats]:
         predictor = self._product(self.X, coef)
@@ -131,20 +149,20 @@ class _Model:
         slope = (self.link.f(predictor.copy()) - self.y) * self.link.derivative(predictor.copy())
         return self._product(self.X.T, slope) / len(self.y)
 
-    def ceiling(self, init: Floats, loss: float, k: int) -> float:
+    def ceiling(self, init: Floats, loss: float) -> float:
         """Return the largest loss among zero, the start and the truncated start."""
         losses = [loss, self._loss_at(np.zeros(len(self.y)))]
-        if np.count_nonzero(init) > k:
-            losses.append(self.loss(_truncate(init, k))[0])
+        if init.any():
+            losses.append(self.loss(self.truncate(init))[0])
         if not np.isfinite(losses).all():
             self.link.check(self._product(self.X, init))
             raise ValueError("the loss overflows at the start: init or y is too large for the link")
         return max(losses)
 
-    def natural_step(self, gradient: Floats, predictor: Floats, k: int) -> float:
-        """Return the best step along the k largest entries of the gradient."""
+    def natural_step(self, gradient: Floats, predictor: Floats) -> float:
+        """Return the best step along the truncated gradient."""
         scaled = gradient / np.abs(gradient).max() if gradient.any() else np.ones(gradient.size)
-        direction = _truncate(scaled, k)
+        direction = self.truncate(scaled)
         moved = self.link.derivative(predictor.copy()) * self._product(self.X, direction)
         response = norm(moved, check_finite=False)
         return float(len(self.y) * np.square(norm(direction) / response)) if response else 1.0
@@ -162,7 +180,7 @@ class _Model:
         return (matrix @ vector.astype(matrix.dtype, copy=False)).astype(np.float64, copy=False)
 
 
-def _truncate(values: Floats, k: int) -> Floats:
+def _largest(values: Floats, k: int) -> Floats:
     """Keep the k largest magnitudes, compared to 37 bits. Ties go to the lowest index."""
     if k == 0:
         return np.zeros_like(values)

@@ -1,17 +1,22 @@
 """What a solver returns."""
 
 import math
-import warnings
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import Enum
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastiht._inputs.arrays import check_same_columns
-from fastiht._types import Floats, Indices, Labels
-from fastiht.designs import as_design
+from fastiht._inputs.observed import as_positions
+from fastiht._kernels.factored import entries_at
+from fastiht._types import Factors, Floats, Indices, Labels
+from fastiht.designs import Design, as_design, as_sensing
 from fastiht.links import Link
+
+# The largest matrix that `coef` will form from its factors.
+_LARGEST_COEF_BYTES = 2**34
 
 
 class Status(Enum):
@@ -24,84 +29,49 @@ class Status(Enum):
     RUNNING = "still running"
 
 
-class ConvergenceWarning(UserWarning):
-    """A solver reached its iteration limit or stalled."""
+class Run(NamedTuple):
+    """The fields that every `Result` begins with."""
 
-
-class DivergenceError(ValueError):
-    """A fixed step made the loss grow. The message suggests a smaller one."""
-
-    @classmethod
-    def for_step(cls, step: float, natural: float, iteration: int) -> "DivergenceError":
-        """Build the error, given the step that minimises the loss along the first gradient."""
-        suggestion = min(natural, step) / 2 if 0 < natural < math.inf else step / 10
-        return cls(
-            f"step={step:.3g} diverges: the loss had grown by iteration {iteration}. "
-            f"Try step={suggestion:.2g}, or step=None to find a safe step"
-        )
-
-
-# A loss that rises by this factor, and by this share of its first value, has really risen.
-_RISE = 1 + 1e-6
-_NOISE = 1e-12
-_ADVICE = {
-    Status.MAX_ITER: "the solver reached max_iter without converging; raise max_iter or tol",
-    Status.STALLED: (
-        "the solver stalled without converging: the link is level or saturated at the fit; "
-        "check that y lies within the link's range, or pass another init"
-    ),
-}
+    link: Link
+    feature_names: Labels | None
+    history: Floats
+    status: Status
+    n_sweeps: int
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result:
-    """A fitted model, ``y ≈ link.f(X @ coef + intercept)``. Its arrays are read-only.
+    """What every solver reports. A result is frozen, and its arrays are read-only.
 
     Attributes
     ----------
-    coef : ndarray of shape (d,)
-        The coefficients, as float64 and in the units of X and y.
-    support : ndarray of int64
-        The sorted positions of the nonzero coefficients.
-    intercept : float
-        Zero unless one was fitted.
-    feature_names : ndarray of shape (d,), or None
-        The column labels of a data frame. ``feature_names[support]`` are the chosen ones.
     link : Link
         The link of the model.
+    feature_names : ndarray or None
+        All the column labels of a data frame.
     history : ndarray of shape (n_iter,)
         The loss after each iteration.
     loss : float
-        Half the mean squared residual.
+        Half the mean squared residual, without any penalty.
     status : Status
         Why the solver stopped.
     converged : bool
         Whether ``status`` is ``Status.CONVERGED``.
     n_iter, n_sweeps : int
-        The number of iterations, and of passes over all of X.
-
-    Examples
-    --------
-    >>> import fastiht
-    >>> result = fastiht.solve_sparse([[1, 0], [0, 1], [1, 1]], [0, 2, 2], 1)
-    >>> result.support, result.predict([[5, 3]])
-    (array([1]), array([6.]))
+        The number of iterations, and of passes over all the data.
     """
 
-    coef: Floats
-    intercept: float
-    feature_names: Labels | None
     link: Link
+    feature_names: Labels | None
     history: Floats
     status: Status
     n_sweeps: int
-    support: Indices = field(init=False)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "support", (self.coef != 0).nonzero()[0])
-        for array in (self.coef, self.support, self.history, self.feature_names):
-            if array is not None:
-                array.setflags(write=False)
+        for value in self.__dict__.values():
+            for array in value if isinstance(value, Factors) else (value,):
+                if isinstance(array, np.ndarray):
+                    array.setflags(write=False)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
@@ -119,37 +89,154 @@ class Result:
     def converged(self) -> bool:
         return self.status is Status.CONVERGED
 
+    def __repr__(self) -> str:
+        return (
+            f"{type(self).__name__}({self._describe()}, loss={self.loss:.6g}, "
+            f"{self.status.value}, n_iter={self.n_iter}, n_sweeps={self.n_sweeps})"
+        )
+
+    def _describe(self) -> str:
+        raise NotImplementedError
+
+    def _check_columns(self, design: Design) -> None:
+        if not design.shape[0]:
+            raise ValueError(f"X is empty: it has shape {design.shape}")
+        if design.feature_names is not None and self.feature_names is not None:
+            check_same_columns(design.feature_names, self.feature_names, "X", "the fit")
+
+    def _mean(self, predictor: Floats) -> Floats:
+        mean = self.link.evaluate(predictor)[0]
+        if np.isnan(mean).any():
+            self.link.check(predictor)
+        return mean
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SparseResult(Result):
+    """A fitted sparse model, ``y ≈ link.f(X @ coef + intercept)``.
+
+    Attributes
+    ----------
+    coef : ndarray of shape (d,)
+        The coefficients, as float64 and in the units of X and y.
+    support : ndarray of int64
+        The sorted positions of the nonzeros. ``feature_names[support]`` are their labels.
+    intercept : float
+        Zero unless one was fitted.
+
+    Examples
+    --------
+    >>> import fastiht
+    >>> result = fastiht.solve_sparse([[1, 0], [0, 1], [1, 1]], [0, 2, 2], 1)
+    >>> result.support, result.predict([[5, 3]])
+    (array([1]), array([6.]))
+    """
+
+    coef: Floats
+    intercept: float = 0.0
+
+    @cached_property
+    def support(self) -> Indices:
+        support = (self.coef != 0).nonzero()[0]
+        support.setflags(write=False)
+        return support
+
     def predict(self, X: Any) -> Floats:
         """Return the mean of y, ``link.f(X @ coef + intercept)``, for X of shape (m, d)."""
         design = as_design(X)
-        if not design.shape[0]:
-            raise ValueError(f"X is empty: it has shape {design.shape}")
         if design.shape[1] != self.coef.size:
             hint = "; X.T would fit" if design.shape[0] == self.coef.size else ""
             raise ValueError(
                 f"X has shape {design.shape}, but the coefficients have shape "
                 f"{self.coef.shape}{hint}"
             )
-        if design.feature_names is not None and self.feature_names is not None:
-            check_same_columns(design.feature_names, self.feature_names, "X", "the fit")
-        predictor = design @ self.coef + self.intercept
-        mean = self.link.evaluate(predictor)[0]
-        if np.isnan(mean).any():
-            self.link.check(predictor)
-        return mean
+        self._check_columns(design)
+        return self._mean(design @ self.coef + self.intercept)
 
-    def __repr__(self) -> str:
-        return (
-            f"Result({self.support.size} of {self.coef.size} nonzero, loss={self.loss:.6g}, "
-            f"{self.status.value}, n_iter={self.n_iter}, n_sweeps={self.n_sweeps})"
-        )
+    def _describe(self) -> str:
+        return f"{self.support.size} of {self.coef.size} nonzero"
 
 
-def warn_if_unconverged(result: Result) -> Result:
-    """Warn the caller of a public solver when its result needs that, and return the result."""
-    if result.status in _ADVICE:
-        advice, recent = _ADVICE[result.status], result.history[-3:]
-        if (recent[1:] > _RISE * recent[:-1] + _NOISE * result.history[0]).any():
-            advice += ". The loss is also oscillating: try a smaller step, or step=None"
-        warnings.warn(advice, ConvergenceWarning, stacklevel=3)
-    return result
+@dataclass(frozen=True, eq=False, repr=False)
+class _MatrixResult(Result):
+    factors: Factors
+
+    intercept = 0.0
+
+    @property
+    def coef(self) -> Floats:
+        size = 8 * math.prod(self.factors.shape)
+        if size > _LARGEST_COEF_BYTES:
+            raise MemoryError(
+                f"coef has shape {self.factors.shape} and would take {size / 2**30:.3g} GiB, past "
+                f"the limit of {_LARGEST_COEF_BYTES // 2**30}; use factors or predict"
+            )
+        coef = self.factors.toarray()
+        coef.setflags(write=False)
+        return coef
+
+    def _describe(self) -> str:
+        return "{} × {} of rank {}".format(*self.factors.shape, np.count_nonzero(self.factors.s))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LowRankResult(_MatrixResult):
+    """A fitted low-rank model, ``y[i] ≈ link.f(sum(X[i] * coef))``.
+
+    Attributes
+    ----------
+    factors : tuple of ndarray
+        ``U, s, Vt`` of shapes (m1, rank), (rank,) and (rank, m2), as from an SVD.
+    coef : ndarray of shape (m1, m2)
+        ``U * s @ Vt``, formed at each use.
+
+    Examples
+    --------
+    >>> import fastiht, numpy as np
+    >>> X, y, coef = fastiht.datasets.make_low_rank(200, (8, 6), 2, noise=0)
+    >>> result = fastiht.solve_low_rank(X, y, 2)
+    >>> result.factors.s.round(3), np.allclose(result.predict(X), y, atol=1e-3)
+    (array([1., 1.]), True)
+    """
+
+    def predict(self, X: Any) -> Floats:
+        """Return the mean of y for X of shape (m, m1, m2), or flattened to (m, m1 · m2)."""
+        sensing = as_sensing(X, self.factors.shape)
+        self._check_columns(sensing.design)
+        return self._mean(sensing.measure(self.coef))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CompletionResult(_MatrixResult):
+    """A completed matrix, ``observed ≈ link.f(coef)``.
+
+    Attributes
+    ----------
+    factors : tuple of ndarray
+        ``U, s, Vt`` of shapes (m1, rank), (rank,) and (rank, m2), as from an SVD.
+    coef : ndarray of shape (m1, m2)
+        ``U * s @ Vt``, formed at each use if it takes at most 16 GiB.
+    underobserved_rows, underobserved_columns : ndarray of int64
+        Those with fewer observations than the rank. The data do not determine their other entries.
+
+    Examples
+    --------
+    >>> import fastiht, numpy as np
+    >>> result = fastiht.complete_matrix([[1, 2], [3, np.nan], [np.nan, np.nan]], 1)
+    >>> result.predict([1], [1]).round(2), result.underobserved_rows
+    (array([6.]), array([2]))
+    """
+
+    underobserved_rows: Indices
+    underobserved_columns: Indices
+
+    def predict(self, rows: Any, columns: Any) -> Floats:
+        """Return ``link.f(coef[rows, columns])`` for integer positions, with no dense matrix."""
+        U, s, Vt = self.factors
+        i, j = as_positions(rows, columns, self.factors.shape)
+        return self._mean(entries_at(U * s, Vt.T, i.flatten(), j.flatten())).reshape(i.shape)
+
+    def _describe(self) -> str:
+        rows, columns = self.underobserved_rows.size, self.underobserved_columns.size
+        lacking = f", {rows} rows and {columns} columns underobserved" if rows or columns else ""
+        return super()._describe() + lacking

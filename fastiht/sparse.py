@@ -3,16 +3,17 @@
 from collections.abc import Callable
 from typing import Any
 
-from fastiht._inputs.arguments import check_arguments
+from fastiht._inputs.arguments import Controls, check_arguments
 from fastiht._inputs.options import as_choice, as_flag
 from fastiht._solvers.driver import drive
 from fastiht._solvers.exact import check_size
 from fastiht._solvers.working_set import WorkingSet
 from fastiht.constraints import Sparsity
 from fastiht.designs import as_design
+from fastiht.exceptions import warn_if_unconverged
 from fastiht.links import Link, as_link
 from fastiht.losses import SquaredLoss
-from fastiht.results import Result, warn_if_unconverged
+from fastiht.results import SparseResult
 
 _LARGEST_SUPPORT = 10_000
 
@@ -28,8 +29,8 @@ def solve_sparse(
     init: Any = None,
     max_iter: int = 200,
     tol: float = 1e-8,
-    callback: Callable[[Result], object] | None = None,
-) -> Result:
+    callback: Callable[[SparseResult], object] | None = None,
+) -> SparseResult:
     """Fit ``y ≈ f(X @ coef + intercept)`` with at most k nonzero coefficients.
 
     Minimises ``mean((y − f(X @ coef + intercept))²) / 2``. It needs no step size, start or
@@ -54,7 +55,7 @@ def solve_sparse(
         further, within a fixed amount of work, when that support has close rivals. ``"exact"``
         proves that the support is the best one. It needs the identity link, and refuses a problem
         that is too large.
-    init : array of shape (d,) or Result, optional
+    init : array of shape (d,) or result, optional
         Coefficients to start from. Their k strongest columns make the first support.
     max_iter : int
         The most iterations, each of which sweeps X at most once. Stopping there gives a
@@ -62,11 +63,11 @@ def solve_sparse(
     tol : float
         The final coefficients are refined until their relative change is at most this.
     callback : callable, optional
-        Receives the current `Result` after each iteration, and returns True to stop.
+        Receives the current result after each iteration, and returns True to stop.
 
     Returns
     -------
-    Result
+    SparseResult
         It has fewer than k nonzeros when no further column lowers the loss.
 
     Examples
@@ -78,31 +79,31 @@ def solve_sparse(
     True
     """
     design = as_design(X)
-    given = check_arguments(
-        X, design.shape, design.feature_names, y, k, init, max_iter, tol, callback
-    )
-    loss = SquaredLoss(given.y, as_link(link))
+    response, k, start = check_arguments(X, design.shape, design.feature_names, y, k, init)
+    loss, controls = SquaredLoss(response, as_link(link)), Controls.checked(max_iter, tol, callback)
     centered = as_flag(fit_intercept, "fit_intercept")
     search = as_choice(search, "search", ("fast", "auto", "exact"))
-    if min(given.k, design.shape[0]) > _LARGEST_SUPPORT:
+    if min(k, design.shape[0]) > _LARGEST_SUPPORT:
         raise ValueError(
-            f"k may be at most {_LARGEST_SUPPORT:,} in solve_sparse, got {given.k:,}: its memory "
+            f"k may be at most {_LARGEST_SUPPORT:,} in solve_sparse, got {k:,}: its memory "
             "grows as k² and its time as k³. fastiht.iht has no such limit"
         )
     if search == "exact":
         if not loss.is_quadratic:
             raise ValueError("search='exact' needs the linear model, so link must be the identity")
-        check_size(*design.shape, given.k)
+        check_size(*design.shape, k)
 
-    def start() -> WorkingSet:
+    def begin() -> WorkingSet:
         return WorkingSet(
             design,
             loss,
-            Sparsity(given.k),
+            Sparsity(k),
             fit_intercept=centered,
             search=search,
-            init=given.init,
-            tol=given.tol,
+            init=start,
+            tol=controls.tol,
         )
 
-    return warn_if_unconverged(drive(start, loss, given))
+    return warn_if_unconverged(
+        drive(begin, WorkingSet.result, loss, controls, design.feature_names)
+    )

@@ -3,15 +3,18 @@
 from collections.abc import Callable
 from typing import Any
 
-from fastiht._inputs.arguments import check_arguments
+from fastiht._inputs.arguments import Controls, check_arguments
 from fastiht._inputs.options import as_number
 from fastiht._solvers.driver import drive
-from fastiht._solvers.hard_thresholding import HardThresholding
+from fastiht._solvers.rank_thresholding import RankThresholding
+from fastiht._solvers.sparse_thresholding import SparseThresholding
 from fastiht.constraints import Sparsity
-from fastiht.designs import as_design
+from fastiht.designs import as_design_or_sensing
+from fastiht.designs.measurements import Sensing
+from fastiht.exceptions import warn_if_unconverged
 from fastiht.links import Link, as_link
 from fastiht.losses import SquaredLoss
-from fastiht.results import Result, warn_if_unconverged
+from fastiht.results import LowRankResult, SparseResult
 
 
 def iht(
@@ -24,42 +27,43 @@ def iht(
     init: Any = None,
     max_iter: int = 1000,
     tol: float = 1e-6,
-    callback: Callable[[Result], object] | None = None,
-) -> Result:
+    callback: Callable[[Any], object] | None = None,
+) -> SparseResult | LowRankResult:
     """Run iterative hard thresholding: Algorithm 1 of Zhang, Yang and Wang.
 
     Repeats ``coef ← Trunc(coef − step · ∇loss, k)`` for ``loss = mean((y − f(X @ coef))²) / 2``.
-    Trunc keeps the k largest magnitudes, and ties go to the lowest index. The iterates are those
-    of `fastiht.reference.iht`, but most of them cost no pass over X.
+    For X of two dimensions, Trunc keeps the k largest magnitudes, and ties go to the lowest index.
+    For X of three, ``coef`` is a matrix and Trunc keeps its best approximation of rank k. The
+    iterates are those of `fastiht.reference.iht`, at a fraction of its passes over X.
 
     The method depends on the scale of the columns and stops at the first fixed point. Use
-    `solve_sparse` unless you need these very iterates.
+    `solve_sparse` or `solve_low_rank` unless you need these very iterates.
 
     Parameters
     ----------
-    X : array, data frame or Design of shape (n, d)
+    X : array, data frame or Design of shape (n, d), or array of shape (n, m1, m2)
         The measurements' design. It is never written to.
     y : array of shape (n,)
         The measurements.
     k : int
-        The most nonzeros allowed, from 0 to d.
+        The most nonzeros allowed, from 0 to d, or the highest rank, from 0 to min(m1, m2).
     step : float, optional
-        A fixed step. By default the step starts as the best one along the k largest entries of
-        the first gradient, and is halved whenever the loss exceeds its quadratic bound.
+        A fixed step. By default the step starts as the best one along the truncated first
+        gradient, and is halved whenever the loss exceeds its quadratic bound.
     link : str or Link, optional
         The function f, as in `solve_sparse`.
-    init : array of shape (d,) or Result, optional
+    init : array of shape (d,) or (m1, m2), or result, optional
         The first iterate, which may be dense. Zero by default.
     max_iter : int
         The most iterations. Stopping there gives a `ConvergenceWarning`.
     tol : float
         Stop once the relative change in ``coef`` is below this. Zero runs all iterations.
     callback : callable, optional
-        Receives the current `Result` after each iteration, and returns True to stop.
+        Receives the current result after each iteration, and returns True to stop.
 
     Returns
     -------
-    Result
+    SparseResult or LowRankResult
 
     Raises
     ------
@@ -74,14 +78,18 @@ def iht(
     >>> result.support.tolist() == coef.nonzero()[0].tolist()
     True
     """
-    design = as_design(X)
-    given = check_arguments(
-        X, design.shape, design.feature_names, y, k, init, max_iter, tol, callback
-    )
+    design = as_design_or_sensing(X)
+    shape = design.stacked_shape if isinstance(design, Sensing) else design.shape
+    names = None if isinstance(design, Sensing) else design.feature_names
+    response, k, start = check_arguments(X, shape, names, y, k, init)
+    loss, controls = SquaredLoss(response, as_link(link)), Controls.checked(max_iter, tol, callback)
     fixed = None if step is None else as_number(step, "step", positive=True)
-    loss = SquaredLoss(given.y, as_link(link))
 
-    def start() -> HardThresholding:
-        return HardThresholding(design, loss, Sparsity(given.k), given.init, fixed, given.tol)
+    def begin() -> RankThresholding | SparseThresholding:
+        if isinstance(design, Sensing):
+            return RankThresholding(design, loss, k, start, fixed, controls.tol)
+        return SparseThresholding(design, loss, Sparsity(k), start, fixed, controls.tol)
 
-    return warn_if_unconverged(drive(start, loss, given))
+    return warn_if_unconverged(
+        drive(begin, lambda solver, run: solver.result(run), loss, controls, names)
+    )

@@ -113,8 +113,8 @@ def test_values_that_are_not_real_numbers(solve, clean, spoil, message):
         ((60, 20), (), r"y has shape \(\)"),
         ((0, 20), (0,), r"empty: X has shape \(0, 20\) and y has shape \(0,\)"),
         ((60, 0), (60,), r"empty: X has shape \(60, 0\)"),
-        ((60,), (60,), r"X must have 2 dimensions.*X\[:, None\]"),
-        ((60, 2, 2, 2), (60,), r"X must have 2 dimensions"),
+        ((60,), (60,), r"X must have 2 (or 3 )?dimensions.*X\[:, None\]"),
+        ((60, 2, 2, 2), (60,), r"X must have 2 (or 3 )?dimensions"),
     ],
 )
 def test_shapes_that_disagree(solve, X, y, message):

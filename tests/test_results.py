@@ -20,7 +20,7 @@ def test_a_result_describes_its_fit(solve, clean):
     assert result.loss == pytest.approx(np.mean((result.predict(clean.X) - y) ** 2) / 2)
     assert result.support.dtype == np.int64
     assert (result.status, result.intercept, result.feature_names) == (Status.CONVERGED, 0, None)
-    assert repr(result).startswith("Result(3 of 20 nonzero, loss=")
+    assert repr(result).startswith("SparseResult(3 of 20 nonzero, loss=")
 
 
 @pytest.mark.parametrize("link", ["tanh", fastiht.Link(np.sinh, np.cosh)])

@@ -5,7 +5,7 @@ import os
 import secrets
 import warnings
 
-from benches.compare import answers, kernels, speed
+from benches.compare import answers, kernels, low_rank, speed
 
 SECTIONS = {
     "linear": speed.linear,
@@ -15,6 +15,10 @@ SECTIONS = {
     "memory": kernels.memory,
     "recovery": answers.recovery,
     "real": answers.real_data,
+    "sensing": low_rank.sensing,
+    "conditioning": low_rank.conditioning,
+    "svd": low_rank.svd,
+    "completion": low_rank.completion,
 }
 
 

@@ -59,3 +59,29 @@ def scope(X, y, k, link):
         return X.T @ ((f(predictor) - y) * derivative(predictor)) / len(y)
 
     return load("skscope").ScopeSolver(X.shape[1], k).solve(objective, gradient=gradient)
+
+
+def nuclear_norm(observed, penalty, iterations, callback=None):
+    """Complete a NaN-marked matrix by PyProximal's accelerated proximal gradient."""
+    pyproximal, present = load("pyproximal"), np.flatnonzero(~np.isnan(observed))
+    restriction = load("pylops").Restriction(observed.size, present)
+    estimate = pyproximal.optimization.primal.ProximalGradient(
+        pyproximal.L2(restriction, observed.ravel()[present]),
+        pyproximal.Nuclear(observed.shape, penalty),
+        np.zeros(observed.size),
+        tau=1.0,
+        acceleration="fista",
+        niter=iterations,
+        callback=callback,
+    )
+    return estimate.reshape(observed.shape)
+
+
+def nuclear_norm_errors(observed, penalty, error):
+    """Return the error after each iteration, for as many as the penalty needs to settle."""
+    errors, size = [], np.linalg.norm(np.nan_to_num(observed), 2)
+    iterations = int(50 + 6 * np.sqrt(size / penalty))
+    nuclear_norm(
+        observed, penalty, iterations, lambda x: errors.append(error(x.reshape(observed.shape)))
+    )
+    return errors

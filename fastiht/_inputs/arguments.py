@@ -1,25 +1,27 @@
-"""The arguments that every sparse solver takes."""
+"""The arguments that the solvers share."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastiht._inputs.arrays import as_response, as_start
-from fastiht._inputs.options import as_count, as_number, as_sparsity
-from fastiht._types import Floats, Labels
+from fastiht._inputs.arrays import as_floats, as_response, as_start, check_finite
+from fastiht._inputs.options import as_count, as_number, as_rank, as_sparsity
+from fastiht._types import Factors, Floats, Labels
 
 
-class Arguments(NamedTuple):
-    """Checked values, none of which shares memory with the caller's."""
+class Controls(NamedTuple):
+    """When a solve stops, and who watches it."""
 
-    y: Floats
-    k: int
-    init: Floats | None
     max_iter: int
     tol: float
     callback: Callable[[Any], object] | None
-    feature_names: Labels | None
+
+    @classmethod
+    def checked(cls, max_iter: object, tol: object, callback: object) -> "Controls":
+        if not (callback is None or callable(callback)):
+            raise TypeError(f"callback must be callable or None, got {callback!r}")
+        return cls(as_count(max_iter, "max_iter", least=1), as_number(tol, "tol"), callback)
 
     def asks_to_stop(self, result: object) -> bool:
         """Run the callback. Only True stops a solve, not the likes of a count of bytes written."""
@@ -28,26 +30,30 @@ class Arguments(NamedTuple):
 
 
 def check_arguments(
-    X: object,
-    shape: tuple[int, ...],
-    names: Labels | None,
-    y: object,
-    k: object,
-    init: object,
-    max_iter: object,
-    tol: object,
-    callback: object,
-) -> Arguments:
-    """Check the arguments against an X of the given shape and column names."""
-    if not (callback is None or callable(callback)):
-        raise TypeError(f"callback must be callable or None, got {callback!r}")
-    labels = None if names is None else np.fromiter(names, object)
-    return Arguments(
-        as_response(y, X, shape),
-        as_sparsity(k, shape[1]),
-        None if init is None else as_start(init, shape[1], labels),
-        as_count(max_iter, "max_iter", least=1),
-        as_number(tol, "tol"),
-        callback,
-        labels,
-    )
+    X: object, shape: tuple[int, ...], names: Labels | None, y: object, k: object, init: object
+) -> tuple[Floats, int, Floats | None]:
+    """Check y, k and ``init`` against an X of shape (n, d), or (n, m1, m2) where k is a rank."""
+    response = as_response(y, X, shape)
+    if len(shape) == 2:
+        return (
+            response,
+            as_sparsity(k, shape[1]),
+            None if init is None else as_start(init, shape[1], names),
+        )
+    start = as_matrix_start(init, shape[1:])
+    return response, as_rank(k, shape[1:]), start.toarray() if isinstance(start, Factors) else start
+
+
+def as_matrix_start(init: Any, shape: tuple[int, ...]) -> Factors | Floats | None:
+    """Return a start given as a matrix or as an earlier result, whose matrix is not formed."""
+    if init is None:
+        return None
+    start = getattr(init, "factors", init)
+    if not isinstance(start, Factors):
+        start = as_floats(getattr(init, "coef", init), "init").astype(np.float64, order="C")
+    if start.shape != shape:
+        hint = "; init.T would fit" if start.shape == shape[::-1] else ""
+        raise ValueError(f"init must have shape {shape}, got {start.shape}{hint}")
+    for array in start if isinstance(start, Factors) else (start,):
+        check_finite(array, "init")
+    return start

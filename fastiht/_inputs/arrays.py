@@ -14,17 +14,24 @@ _NAMES_SHOWN = 10
 _KINDS = {"c": "complex numbers", "M": "dates", "m": "durations", "S": "text", "U": "text"}
 
 
-def as_matrix(X: Any) -> Floats:
-    """Return X as a contiguous float32 or float64 matrix, copying only when it is not one.
+def as_matrix(value: Any, name: str = "X", *, stack: bool = False) -> Floats:
+    """Return a contiguous float32 or float64 matrix, copying only when the value is not one.
 
-    Finite entries are not checked here, since the first sweep finds them for free.
+    With ``stack``, it may also be a stack of matrices. Finite entries are not checked here, since
+    the first sweep finds them for free.
     """
-    matrix = as_floats(X, "X")
-    if matrix.ndim != 2:
-        hint = "; use X[:, None] for one column or X[None] for one row" if matrix.ndim == 1 else ""
-        raise ValueError(f"X must have 2 dimensions (n, d), got shape {matrix.shape}{hint}")
+    matrix = as_floats(value, name)
+    if not 2 <= matrix.ndim <= 2 + stack:
+        hints = {
+            1: f"; use {name}[:, None] for one column or {name}[None] for one row",
+            3: "; solve_low_rank takes a stack of matrices" if name == "X" else "",
+        }
+        raise ValueError(
+            f"{name} must have {'2 or 3' if stack else 2} dimensions, "
+            f"got shape {matrix.shape}{hints.get(matrix.ndim, '')}"
+        )
     if not (matrix.flags.forc and matrix.flags.aligned):
-        matrix = matrix.copy(order="K")
+        matrix = matrix.copy(order="K" if matrix.ndim == 2 else "C")
     return matrix
 
 
@@ -35,6 +42,8 @@ def as_response(y: Any, X: object, shape: tuple[int, ...]) -> Floats:
         raise ValueError(f"X is empty: X has shape {shape} and y has shape {response.shape}")
     if response.shape != shape[:1]:
         hint = "; X.T would fit" if response.shape == shape[1:] else ""
+        if len(shape) == 3 and response.shape == shape[2:]:
+            hint = "; np.moveaxis(X, 2, 0) would fit"
         hint = "; y.T would fit" if response.shape == (1, shape[0]) else hint
         raise ValueError(
             "y must have one entry per row of X, "
@@ -46,10 +55,20 @@ def as_response(y: Any, X: object, shape: tuple[int, ...]) -> Floats:
             "X and y have different indexes, so their rows may not belong together; "
             "align them with y.loc[X.index], or pass y.to_numpy() to pair them by position"
         )
-    if not abs(response[abs(response).argmax()]) <= LARGEST_RESPONSE:
-        check_finite(response, "y")
-        raise ValueError(f"y has entries beyond {LARGEST_RESPONSE:g}, which overflow the loss")
+    check_response_size(response, "y")
     return response
+
+
+def check_response_size(values: Floats, name: str) -> None:
+    """Refuse measurements that are not finite, or whose squares would not be."""
+    if (
+        not -LARGEST_RESPONSE
+        <= values[values.argmin()]
+        <= values[values.argmax()]
+        <= LARGEST_RESPONSE
+    ):
+        check_finite(values, name)
+        raise ValueError(f"{name} has entries beyond {LARGEST_RESPONSE:g}, which overflow the loss")
 
 
 def as_start(init: Any, d: int, names: Labels | None) -> Floats:
@@ -97,7 +116,7 @@ def check_same_columns(names: Labels, expected: Labels, name: str, other: str) -
 
 def check_finite(values: Floats, name: str, names: Labels | None = None) -> None:
     """Raise an error that names the first NaN or infinity, if there is one."""
-    rows = max(1, 2**20 * len(values) // values.size)  # a block at a time, to spare memory
+    rows = max(1, 2**20 * len(values) // max(1, values.size))  # a block at a time, to spare memory
     for top in range(0, len(values), rows):
         finite = np.isfinite(values[top : top + rows])
         if not finite.all():

@@ -35,6 +35,21 @@ def as_sparsity(k: object, d: int) -> int:
     return count
 
 
+def as_rank(rank: object, shape: tuple[int, ...]) -> int:
+    """Return the rank allowed for a matrix of this shape."""
+    count = as_count(rank, "rank")
+    if count > min(shape):
+        raise ValueError(f"rank must be at most {min(shape)} for shape {shape}, got {count}")
+    return count
+
+
+def as_shape(shape: object) -> tuple[int, int]:
+    """Return the two sizes of a matrix."""
+    if not (isinstance(shape, tuple | list | np.ndarray) and len(shape) == 2):
+        raise TypeError(f"shape must be two sizes (m1, m2), got {shape!r}")
+    return as_count(shape[0], "shape[0]", least=1), as_count(shape[1], "shape[1]", least=1)
+
+
 def as_flag(value: object, name: str) -> bool:
     """Return ``value`` as a bool, refusing the likes of ``"False"``."""
     if not (isinstance(value, int | np.bool_ | np.integer) and value in (0, 1)):

@@ -1,12 +1,16 @@
-"""The built-in links and the squared loss, chosen by integer code."""
+"""The built-in links, chosen by integer code, and the kernels that evaluate them.
+
+The fused passes are here, beside `_link`, so that the cache sees an edit to it.
+"""
 
 import math
 
 import numpy as np
 
 from fastiht._kernels.compilation import kernel, subroutine
-from fastiht._types import Floats
+from fastiht._types import Floats, Indices
 
+Index = np.uint64
 LINK_NAMES = ("identity", "linear_cosine", "tanh", "sigmoid", "softplus", "leaky_relu", "exp")
 _IDENTITY, _LINEAR_COSINE, _TANH, _SIGMOID, _SOFTPLUS, _LEAKY_RELU, _EXP = range(len(LINK_NAMES))
 _LEAK = 0.01
@@ -34,6 +38,12 @@ def _link(code: int, u: float) -> tuple[float, float]:
     return (u if u >= 0.0 else 0.0) + math.log1p(tail), sigmoid
 
 
+@subroutine
+def _residual_and_slope(code: int, predictor: float, y: float) -> tuple[float, float]:
+    mean, derivative = (predictor, 1.0) if code == _IDENTITY else _link(code, predictor)
+    return mean - y, (mean - y) * derivative
+
+
 @kernel
 def apply_link(code: int, predictor: Floats, mean: Floats, derivative: Floats) -> None:
     """Write f(predictor) and f′(predictor)."""
@@ -50,3 +60,68 @@ def squared_loss(y: Floats, mean: Floats, derivative: Floats, slope: Floats) -> 
         slope[i] = residual * derivative[i]
         total += residual * residual
     return total
+
+
+@kernel
+def fused_rows(
+    A: Floats,
+    coef: Floats,
+    code: int,
+    y: Floats,
+    predictor: Floats,
+    gradient: Floats,
+    top: int,
+    bottom: int,
+) -> None:
+    """Write ``predictor = A @ coef`` and add ``slope @ A`` to ``gradient``, on a span of rows.
+
+    Each loop over the columns forms the predictors of four rows, from memory, while it adds the
+    gradient of the four rows before, which are still in cache.
+    """
+    last = bottom - 1
+    e = f = g = h = Index(top)
+    se = sf = sg = sh = 0.0
+    for i in range(top, bottom + 4, 4):
+        a, b = Index(min(i, last)), Index(min(i + 1, last))
+        c, d = Index(min(i + 2, last)), Index(min(i + 3, last))
+        ua = ub = uc = ud = 0.0
+        for j in range(coef.size):
+            x = coef[j]
+            ua, ub, uc, ud = ua + A[a, j] * x, ub + A[b, j] * x, uc + A[c, j] * x, ud + A[d, j] * x
+            gradient[j] += A[e, j] * se + A[f, j] * sf + A[g, j] * sg + A[h, j] * sh
+        predictor[a], predictor[b], predictor[c], predictor[d] = ua, ub, uc, ud
+        e, f, g, h = a, b, c, d
+        se = _residual_and_slope(code, ua, y[a])[1]
+        sf = _residual_and_slope(code, ub, y[b])[1] if b > a else 0.0
+        sg = _residual_and_slope(code, uc, y[c])[1] if c > b else 0.0
+        sh = _residual_and_slope(code, ud, y[d])[1] if d > c else 0.0
+
+
+@kernel
+def fused_entries(
+    starts: Indices,
+    columns: Indices,
+    left: Floats,
+    right: Floats,
+    code: int,
+    y: Floats,
+    left_gradient: Floats,
+    right_gradient: Floats,
+    deviance: Floats,
+    top: int,
+    bottom: int,
+) -> None:
+    """Add the loss and its gradients for ``left @ right.T``, on a span of rows in CSR form."""
+    rank, total = left.shape[1], 0.0
+    for i in range(Index(top), Index(bottom)):
+        for entry in range(Index(starts[i]), Index(starts[i + Index(1)])):
+            j, predictor = Index(columns[entry]), 0.0
+            for a in range(rank):
+                predictor += left[i, a] * right[j, a]
+            residual, slope = _residual_and_slope(code, predictor, y[entry])
+            total += residual * residual
+            for a in range(rank):
+                left_gradient[i, a] += slope * right[j, a]
+            for a in range(rank):
+                right_gradient[j, a] += slope * left[i, a]
+    deviance[0] = total

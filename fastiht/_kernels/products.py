@@ -7,6 +7,7 @@ import numpy as np
 
 from fastiht._kernels import pool, tiles
 from fastiht._kernels.columns import gather_rows
+from fastiht._kernels.links import fused_rows
 from fastiht._types import Floats, Indices
 
 # A tile is as wide as keeps this many bytes of vectors (dot) or of sums (combine) in cache.
@@ -39,6 +40,24 @@ def combine(weights: Floats, columns: Floats) -> Floats:
     frozen = columns.view()
     frozen.setflags(write=False)  # like X, so that the same compiled kernel serves
     return adjoint(frozen, weights[None])[0]
+
+
+def multiply(vectors: Floats, X: Floats) -> Floats:
+    """Return ``vectors @ X`` as float64, for a block of vectors, computed in the precision of X."""
+    block = np.ascontiguousarray(vectors, X.dtype)
+    out = np.empty((X.shape[1], len(block)), X.dtype)
+    spans = [slice(*span) for span in pool.split(X.shape[1], pool.task_count(X.size))]
+    pool.run(np.matmul, [(X.T[span], block.T, out[span]) for span in spans])
+    return out.T.astype(np.float64, copy=False)
+
+
+def fused_gradient(X: Floats, coef: Floats, code: int, y: Floats) -> tuple[Floats, Floats]:
+    """Return ``X @ coef``, and ``slope @ X`` for the squared loss there, in one pass in C order."""
+    spans = pool.split(len(X), pool.task_count(X.size))
+    predictor, layers = np.empty(len(X)), np.zeros((len(spans), X.shape[1]))
+    shared = (X, coef, code, y, predictor)
+    pool.run(fused_rows, [(*shared, out, *span) for out, span in zip(layers, spans, strict=True)])
+    return predictor, layers.sum(axis=0)
 
 
 def gather(X: Floats, indices: Indices, center: Floats, scale: Floats, out: Floats) -> None:

@@ -1,72 +1,74 @@
 """The one loop that owns the iteration limit, the history and the callback."""
 
 from collections.abc import Callable
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 import numpy as np
 
-from fastiht._inputs.arguments import Arguments
+from fastiht._inputs.arguments import Controls
 from fastiht._kernels.blas import serial_blas
-from fastiht._types import Floats
-from fastiht.losses import Evaluation, SquaredLoss
-from fastiht.results import Result, Status
+from fastiht._types import Floats, Labels
+from fastiht.exceptions import AnyResult
+from fastiht.losses import SquaredLoss
+from fastiht.results import Run, Status
 
 
 class Solver(Protocol):
-    """A method that improves a fit one iteration at a time, in the loss's own units."""
+    """A method that improves a fit one iteration at a time."""
 
     @property
     def n_sweeps(self) -> int:
-        """The passes over X so far."""
+        """The passes over the data so far."""
 
     @property
-    def point(self) -> Evaluation:
-        """The loss at the current fit."""
+    def deviance(self) -> float:
+        """The deviance of the current fit, in the loss's own units."""
+
+    def predictor(self) -> Floats:
+        """Return the linear predictor of the current fit."""
 
     def advance(self, last: bool) -> Status:
         """Run one iteration, which is the last one allowed if ``last``."""
 
-    def coefficients(self) -> tuple[Floats, float]:
-        """Return a new array of all coefficients, and the intercept."""
+
+AnySolver = TypeVar("AnySolver", bound=Solver)
 
 
-def drive(start: Callable[[], Solver], loss: SquaredLoss, arguments: Arguments) -> Result:
-    """Start a solver and run it until it stops."""
+def drive(
+    start: Callable[[], AnySolver],
+    build: Callable[[AnySolver, Run], AnyResult],
+    loss: SquaredLoss,
+    controls: Controls,
+    names: Labels | None,
+) -> AnyResult:
+    """Start a solver and run it until it stops. ``build`` turns its state into a result."""
     history = np.empty(16)
+    labels = None if names is None else np.fromiter(names, object)
 
-    def result() -> Result:
-        coef, intercept = solver.coefficients()
-        size, coef = np.count_nonzero(coef), coef * loss.unit
-        if not np.isfinite(coef).all() or np.count_nonzero(coef) < size:
-            raise ValueError("the coefficients overflow or underflow float64; rescale X or y")
-        return Result(
-            coef,
-            intercept * loss.unit,
-            arguments.feature_names,
-            loss.link,
-            history[: iteration + 1],
-            status,
-            solver.n_sweeps,
+    def result() -> AnyResult:
+        return build(
+            solver, Run(loss.link, labels, history[: iteration + 1], status, solver.n_sweeps)
         )
 
     # Overflow is expected in trial steps, and is caught where it matters.
     callers_errors = np.geterr()
     with serial_blas(), np.errstate(all="ignore"):
         solver = start()
-        for iteration in range(arguments.max_iter):
-            last = iteration + 1 == arguments.max_iter
+        for iteration in range(controls.max_iter):
+            last = iteration + 1 == controls.max_iter
             status = solver.advance(last)
             if last and status is Status.RUNNING:
                 status = Status.MAX_ITER
             if iteration == history.size:
                 history = np.resize(history, 2 * iteration)
-            history[iteration] = loss.mean(solver.point.deviance)
-            if arguments.callback:
+            history[iteration] = loss.mean(solver.deviance)
+            if controls.callback:
                 current = result()
                 with serial_blas(False), np.errstate(**callers_errors):
-                    if arguments.asks_to_stop(current) and status is not Status.CONVERGED:
+                    if controls.asks_to_stop(current) and status is not Status.CONVERGED:
                         status = Status.STOPPED
             if status is not Status.RUNNING:
                 break
-        loss.link.check(solver.point.predictor)
+        if loss.code is None:
+            loss.link.check(solver.predictor())
         return result()

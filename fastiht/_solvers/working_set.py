@@ -16,7 +16,7 @@ from fastiht._types import Floats, Indices
 from fastiht.constraints import Sparsity
 from fastiht.designs import Design
 from fastiht.losses import Evaluation, SquaredLoss
-from fastiht.results import Status
+from fastiht.results import Run, SparseResult, Status
 
 # An X of up to this many entries fits in cache, and one block of all its columns is quickest.
 _SMALL_ENTRIES = 2**16
@@ -75,12 +75,21 @@ class WorkingSet:
     def n_sweeps(self) -> int:
         return self._shortlist.n_sweeps
 
-    def coefficients(self) -> tuple[Floats, float]:
+    @property
+    def deviance(self) -> float:
+        return self.point.deviance
+
+    def predictor(self) -> Floats:
+        return self.point.predictor
+
+    def result(self, run: Run) -> SparseResult:
         design, support, coef = self._shortlist.design, self._support, np.zeros(self._d)
-        coef[support] = values = self._fit.coef[self._fixed :] * design.scale[support]
+        values = self._fit.coef[self._fixed :] * design.scale[support]
+        coef[support] = self._loss.restore(values)
         if not self._fixed:
-            return coef, 0.0
-        return coef, float(self._fit.coef[0] * self._n**-0.5 - values @ design.center[support])
+            return SparseResult(*run, coef)
+        intercept = self._fit.coef[0] * self._n**-0.5 - values @ design.center[support]
+        return SparseResult(*run, coef, float(intercept) * self._loss.unit)
 
     def advance(self, last: bool) -> Status:
         return Status.RUNNING if self._improve() else self._finish()

@@ -114,6 +114,23 @@ class Design(ABC):
             )
         return product, moments
 
+    def fused_sweep(self, coef: Floats, code: int, y: Floats) -> tuple[Floats, Floats] | None:
+        """Return ``X @ coef`` and the gradient there in one pass, or None if that takes two."""
+        return None
+
+    def check_adjoint(self) -> None:
+        """Refuse an adjoint that fails on one pair of random vectors, with no column read."""
+        generator = np.random.default_rng(0)
+        forward = self @ (coef := generator.standard_normal(self.shape[1]))
+        # Along the product itself, an error of scale shows in full.
+        slope = forward / (np.abs(forward).max() or 1) + generator.uniform(-1, 1, forward.size)
+        expected, found = np.sum(slope * forward), np.sum(self.sweep(slope[None])[0] * coef)
+        if abs(found - expected) > _ADJOINT_MISMATCH * np.abs(slope * forward).sum():
+            raise ValueError(
+                f"{type(self).__name__}.adjoint does not match forward: for random vectors, "
+                f"slope @ forward(coef) is {expected:.6g}, but adjoint(slope) @ coef is {found:.6g}"
+            )
+
     def gather(self, indices: Indices, center: Floats, scale: Floats, out: Floats) -> None:
         """Write ``((X[:, indices] - center) * scale).T`` to ``out``."""
         for part, block in self._blocks(indices):

@@ -1,5 +1,8 @@
 """X as an array in memory."""
 
+import math
+from typing import Literal
+
 import numpy as np
 
 from fastiht._inputs.arrays import check_finite
@@ -14,11 +17,14 @@ class Dense(Design):
 
     sweep_width = 4
 
-    def __init__(self, matrix: Floats, feature_names: Labels | None = None) -> None:
-        self._matrix = matrix.view()
+    def __init__(self, stored: Floats, feature_names: Labels | None = None) -> None:
+        """Take a matrix, or a stack of matrices, each of which is flattened in its own order."""
+        self._stored = stored
+        self.order: Literal["C", "F"] = "C" if stored.flags.c_contiguous else "F"
+        self.shape = (len(stored), math.prod(stored.shape[1:]))
+        self._matrix = stored.reshape(self.shape, order=self.order).view()
         self._matrix.setflags(write=False)  # Numba would compile once more for a writable array
-        self.shape = (matrix.shape[0], matrix.shape[1])
-        self.dtype = matrix.dtype
+        self.dtype = stored.dtype
         self.feature_names = feature_names
 
     def forward(self, coef: Floats) -> Floats:
@@ -43,8 +49,14 @@ class Dense(Design):
             moments[:, spoiled] = self.measure(spoiled, slope)[1]
         return totals[0], Moments(moments[0], moments[1], moments[2])
 
+    def fused_sweep(self, coef: Floats, code: int, y: Floats) -> tuple[Floats, Floats] | None:
+        return products.fused_gradient(self._matrix, coef, code, y) if self.order == "C" else None
+
+    def check_adjoint(self) -> None:
+        """Do nothing: both products read one array."""
+
     def gather(self, indices: Indices, center: Floats, scale: Floats, out: Floats) -> None:
         products.gather(self._matrix, indices, center, scale, out)
 
     def refuse_nonfinite(self) -> None:
-        check_finite(self._matrix, "X", self.feature_names)
+        check_finite(self._stored, "X", self.feature_names)

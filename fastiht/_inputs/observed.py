@@ -1,0 +1,93 @@
+"""The observed entries of a matrix, and positions in it."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse
+
+from fastiht._inputs.arrays import as_floats, check_response_size, refuse_entry
+from fastiht._types import Floats, Indices
+
+# Column indices are kept in 32 bits, which halves their memory.
+_LONGEST_SIDE = 2**31 - 1
+
+
+class Observed(NamedTuple):
+    """Entries in CSR form: those of row i run from ``starts[i]`` to ``starts[i + 1]``."""
+
+    shape: tuple[int, int]
+    starts: Indices
+    columns: Indices
+    values: Floats
+
+
+def as_observed(observed: Any) -> Observed:
+    """Read a sparse matrix's stored entries, or an array's entries that are not missing."""
+    sparse = scipy.sparse.issparse(observed)
+    matrix = observed if sparse else _with_nan_for_missing(observed)
+    if matrix.ndim != 2:
+        raise ValueError(f"observed must have 2 dimensions, got shape {matrix.shape}")
+    if max(matrix.shape) > _LONGEST_SIDE:
+        raise ValueError(f"observed has shape {matrix.shape}; a side may be up to {_LONGEST_SIDE}")
+    if sparse:
+        starts, columns, values = _stored_entries(matrix)
+    else:
+        present = ~np.isnan(matrix)
+        starts = np.concatenate([[0], present.sum(axis=1).cumsum()])
+        columns, values = present.nonzero()[1], matrix[present]
+    if not values.size:
+        raise ValueError(f"observed, of shape {matrix.shape}, has no observed entries")
+    for entry in (~np.isfinite(values)).nonzero()[0][:1]:
+        row = starts.searchsorted(entry, side="right") - 1
+        refuse_entry("observed", (row, columns[entry]), values[entry])
+    values = np.require(values, np.float64, ["C", "A"])
+    check_response_size(values, "observed")
+    return Observed(
+        matrix.shape,
+        starts.astype(np.int64),
+        np.require(columns, np.int32, ["C", "A", "W"]),
+        values,
+    )
+
+
+def as_positions(rows: Any, columns: Any, shape: tuple[int, int]) -> tuple[Indices, Indices]:
+    """Return row and column positions, broadcast together. Negative ones count from the end."""
+    checked = []
+    for name, value, size in (("rows", rows, shape[0]), ("columns", columns, shape[1])):
+        positions = np.asarray(value)
+        if np.ma.is_masked(value) or (positions.size and positions.dtype.kind not in "iu"):
+            found = "masked entries" if np.ma.is_masked(value) else positions.dtype
+            raise TypeError(f"{name} must hold integer positions, got {found}")
+        for position in positions[(positions < -size) | (positions >= size)][:1]:
+            raise IndexError(f"{name} holds {position}, but the matrix has {size} {name}")
+        checked.append((positions.astype(np.int64) % size).astype(np.int32))
+    try:
+        first, second = np.broadcast_arrays(*checked)
+    except ValueError as error:
+        shapes = " and ".join(str(positions.shape) for positions in checked)
+        raise ValueError(f"rows and columns must pair up, but have shapes {shapes}") from error
+    return first, second
+
+
+def _with_nan_for_missing(observed: Any) -> Floats:
+    if not np.ma.isMaskedArray(observed):
+        return as_floats(observed, "observed")
+    return np.where(np.ma.getmaskarray(observed), np.nan, as_floats(observed.data, "observed"))
+
+
+def _stored_entries(matrix: Any) -> tuple[Indices, Indices, Floats]:
+    if matrix.format in ("dia", "bsr"):
+        raise TypeError(
+            f"observed is in {matrix.format.upper()} format, whose padding cannot be told from "
+            "observed zeros; pass it in COO, CSR or CSC format"
+        )
+    if matrix.dtype != np.float64:  # before duplicates add up, which could overflow
+        entries = matrix.tocoo()
+        values = as_floats(entries.data, "observed").astype(np.float64)
+        matrix = scipy.sparse.coo_array((values, (entries.row, entries.col)), matrix.shape)
+    rows = scipy.sparse.csr_array(matrix)
+    rows.check_format()  # the kernels trust these indices
+    if not rows.has_canonical_format:
+        rows = rows.copy()
+        rows.sum_duplicates()
+    return rows.indptr, rows.indices, rows.data

@@ -1,0 +1,188 @@
+"""The recommended low-rank solver: quasi-Newton steps on two factors whose rank grows."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from scipy.linalg.blas import ddot
+
+from fastiht._solvers.factor_objective import Objective, Point
+from fastiht._solvers.factors import Factored, Preconditioner
+from fastiht._solvers.quasi_newton import QuasiNewton
+from fastiht._solvers.subspace import truncate
+from fastiht._types import Factors, Floats
+from fastiht.results import Status
+
+# New directions must pull with this share of the strongest one's force. Weaker ones may be the
+# echo of sampling, which in matrix completion leads to spiky false solutions.
+_SHARE = 0.75
+# The rank grows once a step lowers the objective by less than this share.
+_SLOW = 0.1
+# A step must achieve this share of the fall that its slope promises.
+_SUFFICIENT = 1e-4
+_SHORTEST_STEP = 1e-10
+# This much damping, relative to the matrix, keeps a singular Gram matrix invertible.
+_LEAST_DAMPING = 1e-14
+# At convergence, a plain gradient step may be this many times `tol`. A singular value under that
+# many times `tol`, relative, has vanished, and its direction is open to a better one.
+_GRADIENT_SLACK = 3
+_VANISHED = 100
+# At a kink of the link, no step helps though the gradient is not zero. Up to this relative size
+# that counts as a minimum.
+_KINK = 1e-2
+# The excess squared error allowed in truncating a dense start.
+_START_EXCESS = 1e-3
+# Under the tempered loss, a start is refined to this tolerance within this many iterations.
+_TEMPERED_TOL = 1e-3
+_TEMPERED_ITERATIONS = 100
+_PRECISION = float(np.finfo(np.float64).eps)
+
+
+class FactorDescent:
+    """Minimises an objective over matrices of at most a given rank.
+
+    It starts from zero and adds the gradient's leading directions, the strong ones first. Between
+    additions it takes preconditioned L-BFGS steps, each of which costs one pass over the data. It
+    has converged when the step and the gradient are both small, and no new direction helps.
+    """
+
+    def __init__(
+        self, objective: Objective, rank: int, init: Factors | Floats | None, tol: float
+    ) -> None:
+        self._objective, self._rank, self._tol = objective, rank, tol
+        loss, shape = objective.loss, objective.measurements.shape
+        deviance = loss.evaluate(np.zeros(loss.y.size)).deviance
+        loss.check_start(deviance)
+        self._point = Point(
+            Factored.balanced(Factors.zero(shape)), deviance, deviance / 2, np.empty(0)
+        )
+        self._newton, self._gradient_step, self._slow = QuasiNewton(1.0), 0.0, True
+        if init is not None:
+            init = init if isinstance(init, Factors) else truncate(init, rank, None, _START_EXCESS)
+            self._warm_start(init._replace(s=init.s / loss.unit))
+        elif rank and (tempered := loss.tempered()):
+            easier = replace(objective, loss=tempered, l2=0.0, nuclear=0.0)
+            solver = FactorDescent(easier, rank, Factors.zero(shape), _TEMPERED_TOL)
+            for _ in range(_TEMPERED_ITERATIONS):
+                if solver.advance(False) is not Status.RUNNING:
+                    break
+            self._warm_start(solver.factors())
+
+    @property
+    def deviance(self) -> float:
+        return self._point.deviance
+
+    @property
+    def n_sweeps(self) -> int:
+        return self._objective.measurements.n_sweeps
+
+    def predictor(self) -> Floats:
+        at = self._point.at
+        return self._objective.measurements.predictor(at.left * self._objective.unit, at.right)
+
+    def factors(self) -> Factors:
+        """Return the fit in the caller's units."""
+        U, s, Vt = self._point.at.svd(self._rank)
+        return Factors(U, self._objective.loss.restore(s * self._objective.unit), Vt)
+
+    def advance(self, last: bool) -> Status:
+        rank = self._point.at.rank
+        if self._slow and (rank < self._rank or not rank):
+            if self._grow():
+                return Status.RUNNING
+            self._may_grow = False  # until these factors converge
+        status = self._step() if rank else Status.CONVERGED
+        if status is Status.RUNNING or (rank and self._grow()):
+            return Status.RUNNING
+        loss, level = self._objective.loss, not self._point.gradient.any()
+        stuck = self._rank and level and not loss.is_quadratic and loss.is_stuck(self.predictor())
+        return Status.STALLED if stuck else status
+
+    def _warm_start(self, init: Factors) -> None:
+        """Start from these factors, if they fit better than zero does."""
+        kept = init.leading(np.count_nonzero(init.s > _PRECISION * init.s[:1])).leading(self._rank)
+        if kept.s.size:
+            objective = self._objective
+            objective.unit = float(kept.s[0])
+            point = objective(Factored.balanced(kept._replace(s=kept.s / objective.unit)))
+            if point.value < self._point.value:
+                # The start explains about this much of the objective, which gives the curvature.
+                self._restart(point, 2 * (self._point.value - point.value) / point.at.norm**2)
+
+    def _grow(self) -> bool:
+        """Fill empty or vanished directions from the gradient. Say whether that helped."""
+        old, objective = self._point, self._objective
+        kept = old.at.svd()
+        kept = kept.leading(np.count_nonzero(kept.s > _VANISHED * self._resolution()))
+        if kept.s.size == self._rank and self._rank:
+            return False
+        # A nuclear norm leaves no false solutions to guard against.
+        share = 0.0 if objective.nuclear else _SHARE
+        step, curvature = objective.new_directions(kept, max(1, self._rank - kept.s.size), share)
+        smallest = self._resolution() if kept.s.size else _SHORTEST_STEP
+        while self._rank and step.s.size and step.s[0] > smallest:
+            point = objective(Factored.balanced(kept.joined(step)))
+            if point.value < old.value - objective.loss.uncertainty(old.deviance):
+                self._restart(point, curvature)
+                return True
+            if objective.loss.is_quadratic:  # then the step was the best one
+                break
+            step = step._replace(s=step.s / 4)
+        return False
+
+    def _restart(self, point: Point, curvature: float) -> None:
+        self._point, self._newton, self._slow = point, QuasiNewton(1 / curvature), False
+        self._gradient_step, self._may_grow = 0.0, True
+        self._precondition()  # the damping depends on the gradient step, and the reverse
+        self._precondition()
+
+    def _precondition(self) -> None:
+        """Prepare the preconditioner at the current point, and measure a plain gradient step."""
+        at, gradient, scale = self._point.at, self._point.gradient, self._newton.scale
+        damping = self._gradient_step / math.sqrt(at.rank) + scale * self._objective.shrinkage
+        coverage = self._objective.measurements.coverage
+        self._preconditioner = Preconditioner(at, damping + _LEAST_DAMPING * at.norm, coverage)
+        self._gradient_step = scale * math.sqrt(abs(ddot(gradient, self._preconditioner(gradient))))
+
+    def _step(self) -> Status:
+        """Take one L-BFGS step, and judge whether these factors have converged."""
+        old = self._point
+        found = self._line_search()
+        if found is None and self._newton.forget():
+            found = self._line_search()
+        if found is None:
+            kink = self._gradient_step <= _KINK * old.at.norm
+            return Status.CONVERGED if kink else Status.STALLED
+        self._point, step = found
+        self._newton.learn(step, self._point.gradient - old.gradient)
+        self._slow = self._point.value > (1 - _SLOW) * old.value and self._may_grow
+        self._precondition()
+        resolution = self._resolution()
+        stationary = self._gradient_step <= _GRADIENT_SLACK * resolution
+        if stationary and old.at.distance(step) <= resolution:
+            return Status.CONVERGED
+        return Status.RUNNING
+
+    def _line_search(self) -> tuple[Point, Floats] | None:
+        """Return the next point and the step to it, or None if no step lowers the objective."""
+        old = self._point
+        direction = self._newton.solve(old.gradient, self._preconditioner)
+        promised, length = ddot(direction, old.gradient), 1.0
+        noise = self._objective.loss.uncertainty(old.deviance) + 8 * _PRECISION * old.value
+        while length > _SHORTEST_STEP and 0 < promised < math.inf:
+            step = direction * -length
+            point = self._objective(old.at.moved(step))
+            excess = point.value - old.value + length * promised
+            if excess <= (1 - _SUFFICIENT) * length * promised + noise * (length == 1):
+                return point, step
+            # Go to the minimum of the parabola through the two values, within limits.
+            length *= (
+                min(0.5, max(0.1, length * promised / excess / 2)) if excess < math.inf else 0.1
+            )
+            if length * promised < noise:
+                break
+        return None
+
+    def _resolution(self) -> float:
+        """Return the change in the matrix that counts as none."""
+        return max(self._tol, 8 * _PRECISION) * self._point.at.norm

@@ -1,0 +1,127 @@
+"""The penalised loss as a function of the two factors."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.linalg.blas import dnrm2
+
+from fastiht._solvers.factors import Factored
+from fastiht._solvers.subspace import exact_svd, iterate
+from fastiht._types import Factors, Floats
+from fastiht.designs.measurements import Measurements
+from fastiht.losses import SquaredLoss
+
+# New directions are only a start, so a rough SVD serves. A gradient with this few entries is
+# quicker to decompose in full.
+_ROUGH_EXCESS = 0.02
+_MOST_PRODUCTS = 20
+_SMALL_GRADIENT = 2500
+
+
+class Point(NamedTuple):
+    """The objective at some factors, and its flat gradient on them."""
+
+    at: Factored
+    deviance: float
+    value: float
+    gradient: Floats
+
+
+@dataclass
+class Objective:
+    """n times ``loss + l2 ‖Θ‖² / 2 + nuclear ‖Θ‖_*``, for ``Θ = unit · left @ right.T``.
+
+    The nuclear norm is the least ``(‖left‖² + ‖right‖²) / 2`` over all factors of a matrix, so it
+    enters in that smooth form. ``unit`` keeps the factors near 1 at any scale of X.
+    """
+
+    measurements: Measurements
+    loss: SquaredLoss
+    l2: float
+    nuclear: float
+    unit: float = 1.0
+
+    @property
+    def shrinkage(self) -> float:
+        """The objective's slope in each singular value of ``left @ right.T``, from ``nuclear``."""
+        return self.loss.y.size * self.nuclear / self.loss.unit * self.unit
+
+    @property
+    def ridge(self) -> float:
+        """The objective's curvature in ``left @ right.T``, from ``l2``."""
+        return self.loss.y.size * self.l2 * self.unit * self.unit
+
+    def __call__(self, at: Factored) -> Point:
+        deviance, left, right = self.measurements.factor_gradient(
+            self.loss, at.left * self.unit, at.right
+        )
+        value, gradient = deviance / 2, np.concatenate([left * self.unit, right])
+        if self.l2:
+            value += self.ridge * at.norm * at.norm / 2
+            pulls = at.left.dot(at.right_gram), at.right.dot(at.left_gram)
+            gradient += self.ridge * np.concatenate(pulls)
+        if self.nuclear:
+            value += self.shrinkage * float(at.left_gram.trace() + at.right_gram.trace()) / 2
+            gradient += self.shrinkage * at.stacked
+        return Point(at, deviance, value, gradient.ravel())
+
+    def new_directions(self, kept: Factors, count: int, share: float) -> tuple[Factors, float]:
+        """Return the best step orthogonal to ``kept``, and the curvature along it.
+
+        It has up to ``count`` of the gradient's leading directions: those that pull with at least
+        ``share`` of the strongest one's force. The first step also sets ``unit``.
+        """
+        n, measurements = self.loss.y.size, self.measurements
+        root = kept.U * (kept.s * self.unit)
+        predictor = measurements.predictor(root, kept.Vt.T) if kept.s.size else np.zeros(n)
+        _, deviance, slope, weight = self.loss.evaluate_tilted(predictor)
+        self.loss.check_start(deviance)
+        del predictor, _
+        U, pull, Vt = _Outside(measurements.adjoint(slope), kept).leading(count)
+        del slope
+        pull = pull - self.shrinkage / self.unit
+        size = int(np.count_nonzero((pull > 0) & (pull >= share * pull[0])))
+        if not size:
+            return Factors.zero(kept.shape), math.nan
+        strength = dnrm2(pull[:size])
+        U, direction, Vt = U[:, :size], pull[:size] / strength, Vt[:size]
+        response = measurements.predictor(U * direction, Vt.T)
+        response *= weight
+        stiffness = math.hypot(dnrm2(response), math.sqrt(n * self.l2))
+        if not stiffness:
+            return Factors.zero(kept.shape), math.nan
+        length = strength / stiffness / stiffness
+        if not kept.s.size:
+            if not 0 < length < math.inf:
+                raise ValueError("the coefficients overflow or underflow float64; rescale X or y")
+            self.unit = length
+        return Factors(-U, direction * (length / self.unit), Vt), (stiffness * self.unit) ** 2
+
+
+class _Outside:
+    """The part of a gradient that is orthogonal to some factors on both sides."""
+
+    precision = float(np.finfo(np.float64).eps)
+
+    def __init__(self, gradient: Any, factors: Factors) -> None:
+        self._gradient, self._bases, self.shape = (
+            gradient,
+            (factors.U.T, factors.Vt),
+            gradient.shape,
+        )
+
+    def leading(self, count: int) -> Factors:
+        if math.prod(self.shape) <= _SMALL_GRADIENT:
+            return exact_svd(self.times(np.eye(self.shape[0]), True), count)
+        return iterate(self, count, None, _ROUGH_EXCESS, _MOST_PRODUCTS)[0]
+
+    def times(self, vectors: Floats, transposed: bool) -> Floats:
+        first, second = self._bases if transposed else self._bases[::-1]
+        matrix = self._gradient.T if transposed else self._gradient
+        product = (matrix @ (vectors - vectors @ first.T @ first).T).T
+        return product - product @ second.T @ second
+
+    def norm(self) -> float:
+        return 0.0

@@ -1,0 +1,159 @@
+"""The leading singular triplets of a matrix, by randomized subspace iteration."""
+
+import math
+from typing import Protocol
+
+import numpy as np
+import scipy.linalg
+from scipy.linalg.blas import dnrm2
+from scipy.linalg.lapack import dgesdd, dsyevd
+
+from fastiht._inputs.arrays import check_finite
+from fastiht._kernels.products import multiply
+from fastiht._types import Factors, Floats
+
+# LAPACK is quicker when the shorter side is below this, or this many times the block's width.
+_SMALL_SIDE = 48
+_SMALL_RATIO = 3
+# Random vectors beside the wanted ones: they speed convergence, and find what a start lacks.
+_EXTRA = 4
+# A singular vector is assumed to shed at least a tenth of its error in each product.
+_SLOWEST_RATE = 0.9
+# A Gram matrix gives orthonormal vectors while their singular values span less than these
+# ratios: to rounding for the wanted ones, and well enough to go on for the extra ones.
+_GRAM_RANGE = 30
+_GRAM_EXTRA_RANGE = 1e5
+
+
+class Operator(Protocol):
+    """A matrix A that can multiply a few vectors, each held in a row."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def precision(self) -> float:
+        """The relative rounding in a product."""
+
+    def times(self, vectors: Floats, transposed: bool) -> Floats:
+        """Return ``vectors @ A.T``, or ``vectors @ A`` if ``transposed``."""
+
+    def norm(self) -> float:
+        """Return the Frobenius norm of A, or zero where that is not cheap."""
+
+
+class Stored:
+    """A contiguous float matrix as an `Operator`."""
+
+    def __init__(self, matrix: Floats) -> None:
+        self._matrix, self.shape = matrix, matrix.shape
+        self.precision = float(np.finfo(matrix.dtype).eps)
+
+    def times(self, vectors: Floats, transposed: bool) -> Floats:
+        product = multiply(vectors, self._matrix if transposed else self._matrix.T)
+        if not np.isfinite(product[-1]).all():  # this random vector meets every entry
+            check_finite(self._matrix, "A")
+            raise ValueError(f"the singular values of A overflow {self._matrix.dtype}; rescale A")
+        return product
+
+    def norm(self) -> float:
+        flat = self._matrix.ravel("K")
+        squares = float(flat.dot(flat))
+        info = np.finfo(flat.dtype)
+        safe = float(info.tiny / info.eps) * flat.size < squares < math.inf
+        return math.sqrt(squares) if safe else float(scipy.linalg.norm(flat, check_finite=False))
+
+
+def exact_svd(matrix: Floats, rank: int) -> Factors:
+    """Return the best approximation of this rank, from LAPACK's full SVD."""
+    U, s, Vt = scipy.linalg.svd(
+        matrix.astype(np.float64), False, overwrite_a=True, check_finite=False
+    )
+    return Factors(U[:, :rank].copy(), s[:rank], Vt[:rank].copy())
+
+
+def truncate(
+    matrix: Floats, rank: int, start: Floats | None, excess: float, seed: int = 0
+) -> Factors:
+    """Return an approximation whose squared error is within ``1 + excess`` times the least."""
+    side, width = min(matrix.shape), _block_width(rank, start)
+    if rank and side > max(_SMALL_SIDE, _SMALL_RATIO * width):
+        # After this many products, the iteration has cost about as much as LAPACK would.
+        factors, converged = iterate(
+            Stored(matrix), rank, start, excess, 8 + 4 * side // width, seed
+        )
+        if converged:
+            return factors
+    check_finite(matrix, "A")
+    if not rank:
+        return Factors.zero(matrix.shape)
+    return exact_svd(matrix, rank)
+
+
+def iterate(
+    A: Operator, rank: int, start: Floats | None, excess: float, most: int, seed: int = 0
+) -> tuple[Factors, bool]:
+    """Multiply a block of vectors by A and Aᵀ in turn, until little is left to gain.
+
+    Each product shows the residual e of each triplet from the product before, and gains e² in
+    captured energy. The triplet's error shrinks by a rate ρ ≈ (σ_extra / σ)² each time, so about
+    e² ρ / (1 − ρ) remains. The iteration ends when that sums to ``excess`` times the squared error
+    of the approximation, or unconverged after ``most`` products.
+    """
+    m2 = A.shape[1]
+    width = min(_block_width(rank, start), *A.shape)
+    block = np.random.default_rng(seed).standard_normal((width, m2))
+    known = 0 if start is None else min(len(start), width)
+    if start is not None:
+        block[:known] = start[:known]
+    block = np.linalg.qr(block.T)[0].T
+
+    product = A.times(block, False)
+    unit = dnrm2(product.ravel()) or 1.0
+    product /= unit
+    # Hidden in this much energy, a direction that the start lacks may need more products to show.
+    unseen = (m2 - known) * float(np.square(product[known:]).sum()) / max(1, width - known)
+    s, outputs, inputs = _rotate(product, block, rank)
+    norm = None
+    for count in range(2, most + 1):
+        product = A.times(outputs, count % 2 == 0)
+        product /= unit
+        residual = product[:rank] - s[:rank, None] * inputs[:rank]
+        before = s
+        s, outputs, inputs = _rotate(product, outputs, rank)
+        remaining = _remaining(np.vecdot(residual, residual), before, s, rank)
+        error = float(s[rank:].dot(s[rank:]))
+        if remaining > excess * error:  # a lower bound on the error did not suffice
+            norm = A.norm() / unit if norm is None else norm
+            rounding = 100 * A.precision * norm * norm
+            error = max(error, norm * norm - float(s[:rank].dot(s[:rank])) - rounding)
+        converged = remaining <= excess * error + rank * (4 * A.precision * s[0]) ** 2
+        if converged and (count >= 4 or not known or unseen <= 2 * width * s[rank - 1] ** 2):
+            break
+    left, right = (inputs, outputs) if count % 2 == 0 else (outputs, inputs)
+    return Factors(left[:rank].T.copy(), s[:rank] * unit, right[:rank].copy()), converged
+
+
+def _block_width(rank: int, start: Floats | None) -> int:
+    warm = start is not None and len(start) >= rank
+    return rank + _EXTRA + (0 if warm else rank // 4)
+
+
+def _rotate(product: Floats, inputs: Floats, rank: int) -> tuple[Floats, Floats, Floats]:
+    """Return the SVD of a product: its values, its vectors, and the inputs that map to those."""
+    squares, rotation, _ = dsyevd(product @ product.T)
+    s, rotation = np.sqrt(np.abs(squares[::-1])), rotation[:, ::-1].T
+    if s[0] < _GRAM_RANGE * s[rank - 1] and s[0] < _GRAM_EXTRA_RANGE * s[-1]:
+        return s, rotation / s[:, None] @ product, rotation.copy() @ inputs
+    outputs, s, rotation, _ = dgesdd(product.T, full_matrices=False)
+    return s, outputs.T, rotation @ inputs
+
+
+def _remaining(gains: Floats, before: Floats, s: Floats, rank: int) -> float:
+    """Estimate the energy that further products would add to the leading triplets."""
+    if s.size == rank or not s[rank] > 0:  # the block spans all of A
+        return 0.0
+    rate = np.minimum(np.square(s[rank] / s[:rank]), _SLOWEST_RATE)
+    # A vector that was far off gained nearly all its energy, which understates how far off it was.
+    growth = np.square(s[:rank] / np.maximum(before[:rank], 1e-100))
+    return float((gains * growth).dot(rate / (1 - rate)))

@@ -1,0 +1,143 @@
+"""Linear measurements of a matrix: inner products with given matrices, or observed entries."""
+
+from abc import ABC, abstractmethod
+from typing import Any, Literal, NamedTuple, Protocol
+
+import numpy as np
+import scipy.sparse
+
+from fastiht._inputs.arrays import check_finite
+from fastiht._inputs.observed import Observed
+from fastiht._kernels import pool
+from fastiht._kernels.factored import entries_at
+from fastiht._kernels.links import fused_entries
+from fastiht._types import Floats
+from fastiht.designs.base import Design
+
+# Each task sums into its own copy of the right factor, so it should have this many entries for
+# each row of that factor.
+_ENTRIES_PER_COLUMN = 32
+# A trial step with an entry this large has overflowed.
+_OVERFLOW = 1e250
+
+
+class RowLoss(Protocol):
+    """What a pass needs of a loss. ``code`` names its link to the kernels, if they know it."""
+
+    y: Floats
+    code: int | None
+
+    def evaluate(self, predictor: Floats) -> Any:
+        """Return an object with the ``deviance``, and each row's ``slope`` and ``weight``."""
+
+
+class FactorGradient(NamedTuple):
+    """The deviance at ``left @ right.T``, and ``G @ right``, ``G.T @ left`` for gradient G."""
+
+    deviance: float
+    left: Floats
+    right: Floats
+
+
+class Measurements(ABC):
+    """A linear map from matrices of shape (m1, m2) to n predictors.
+
+    Attributes
+    ----------
+    n_sweeps : int
+        The passes over the measurements so far.
+    coverage : (m1 + m2,) or None
+        How well each row, and then each column, is measured, relative to the mean.
+    """
+
+    shape: tuple[int, int]
+    n_sweeps = 0
+    coverage: Floats | None = None
+
+    @abstractmethod
+    def predictor(self, left: Floats, right: Floats) -> Floats:
+        """Return the measurements of ``left @ right.T``."""
+
+    @abstractmethod
+    def adjoint(self, slope: Floats) -> Any:
+        """Return the gradient of shape (m1, m2) for these slopes, as an array or sparse array."""
+
+    def factor_gradient(self, loss: RowLoss, left: Floats, right: Floats) -> FactorGradient:
+        """Return the loss and its gradients. A subclass does this in one pass where it can."""
+        point = loss.evaluate(self.predictor(left, right))
+        gradient = self.adjoint(point.slope)
+        return FactorGradient(point.deviance, gradient @ right, gradient.T @ left)
+
+
+class Sensing(Measurements):
+    """Inner products with the rows of a design, each a matrix flattened in ``order``."""
+
+    def __init__(self, design: Design, shape: tuple[int, ...], order: Literal["C", "F"]) -> None:
+        self.design, self.shape, self._order = design, (shape[0], shape[1]), order
+        self.stacked_shape = (design.shape[0], *shape)
+
+    def predictor(self, left: Floats, right: Floats) -> Floats:
+        return self.measure(left @ right.T)
+
+    def measure(self, matrix: Floats) -> Floats:
+        """Return the measurements of a dense matrix, and refuse an X that is not finite."""
+        self.n_sweeps += 1
+        return self.design @ matrix.ravel(self._order)
+
+    def adjoint(self, slope: Floats) -> Floats:
+        self.n_sweeps += 1
+        gradient = self.design.sweep(slope[None])[0]
+        if not np.isfinite(gradient).all():
+            self.design.refuse_nonfinite()
+            check_finite(gradient, "(X.T @ slope)")
+        return gradient.reshape(self.shape, order=self._order)
+
+    def gradient(self, loss: RowLoss, matrix: Floats) -> tuple[Any, Floats]:
+        """Return the loss at a dense matrix, and its gradient, which is NaN on overflow."""
+        coef = matrix.flatten(self._order)
+        fused = None if loss.code is None else self.design.fused_sweep(coef, loss.code, loss.y)
+        if fused is not None:
+            self.n_sweeps += 1
+            return loss.evaluate(fused[0]), fused[1].reshape(self.shape, order=self._order)
+        finite = np.abs(coef).max() < _OVERFLOW
+        point = loss.evaluate(self.measure(matrix) if finite else np.full(loss.y.size, np.inf))
+        if not (np.isfinite(point.deviance) and np.isfinite(point.slope).all()):
+            return point, np.full(self.shape, np.nan)
+        return point, self.adjoint(point.slope)
+
+    def factor_gradient(self, loss: RowLoss, left: Floats, right: Floats) -> FactorGradient:
+        point, gradient = self.gradient(loss, left.dot(right.T))
+        return FactorGradient(point.deviance, gradient.dot(right), gradient.T.dot(left))
+
+
+class Entries(Measurements):
+    """The observed entries of the matrix, row by row."""
+
+    def __init__(self, observed: Observed) -> None:
+        self.shape, self._starts, self._columns = observed.shape, observed.starts, observed.columns
+        self.counts = np.diff(self._starts), np.bincount(self._columns, minlength=self.shape[1])
+        self.coverage = np.concatenate([np.maximum(c, 1) / c.mean() for c in self.counts])
+
+    def predictor(self, left: Floats, right: Floats) -> Floats:
+        self.n_sweeps += 1
+        rows = np.repeat(np.arange(self.shape[0], dtype=np.int32), self.counts[0])
+        return entries_at(left, right, rows, self._columns)
+
+    def adjoint(self, slope: Floats) -> Any:
+        self.n_sweeps += 1
+        starts = self._starts.astype(np.int32) if slope.size < 2**31 else self._starts
+        return scipy.sparse.csr_array((slope, self._columns, starts), self.shape)
+
+    def factor_gradient(self, loss: RowLoss, left: Floats, right: Floats) -> FactorGradient:
+        if loss.code is None:
+            return super().factor_gradient(loss, left, right)
+        self.n_sweeps += 1
+        n, (m2, rank) = loss.y.size, right.shape
+        tasks = min(pool.task_count(3 * n * rank), max(2, n // m2 // _ENTRIES_PER_COLUMN // 2 * 2))
+        cuts = self._starts.searchsorted(np.arange(tasks + 1) * n // tasks).tolist()
+        for_left, for_right = np.zeros(left.shape), np.zeros((tasks, m2, rank))
+        deviances = np.zeros((tasks, 1))
+        shared = (self._starts, self._columns, left, right, loss.code, loss.y, for_left)
+        calls = [(*shared, for_right[t], deviances[t], cuts[t], cuts[t + 1]) for t in range(tasks)]
+        pool.run(fused_entries, calls)
+        return FactorGradient(float(deviances.sum()), for_left, for_right.sum(axis=0))

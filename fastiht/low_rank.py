@@ -1,0 +1,172 @@
+"""The recommended low-rank solvers."""
+
+from collections.abc import Callable
+from typing import Any
+
+from fastiht._inputs.arguments import Controls, as_matrix_start
+from fastiht._inputs.arrays import as_response, column_names
+from fastiht._inputs.observed import as_observed
+from fastiht._inputs.options import as_number, as_rank
+from fastiht._solvers.driver import drive
+from fastiht._solvers.factor_descent import FactorDescent
+from fastiht._solvers.factor_objective import Objective
+from fastiht._types import Factors, Labels
+from fastiht.designs import as_sensing
+from fastiht.designs.measurements import Entries, Measurements
+from fastiht.exceptions import AnyResult, warn_if_unconverged
+from fastiht.links import Link, as_link
+from fastiht.losses import SquaredLoss
+from fastiht.results import CompletionResult, LowRankResult, Run
+
+# The solver holds about 25 arrays the size of the two factors.
+_MOST_FACTOR_ENTRIES = 2**30
+
+
+def solve_low_rank(
+    X: Any,
+    y: Any,
+    rank: int,
+    *,
+    shape: tuple[int, int] | None = None,
+    link: str | Link | None = None,
+    l2: float = 0.0,
+    nuclear: float = 0.0,
+    init: Any = None,
+    max_iter: int = 1000,
+    tol: float = 1e-5,
+    callback: Callable[[LowRankResult], object] | None = None,
+) -> LowRankResult:
+    """Fit ``y[i] ≈ f(sum(X[i] * coef))`` with a matrix ``coef`` of at most a given rank.
+
+    Minimises ``mean(residual²) / 2 + l2 · ‖coef‖² / 2 + nuclear · sum(singular values)``. It needs
+    no step size or start, and each iteration makes one pass over X.
+
+    Parameters
+    ----------
+    X : array of shape (n, m1, m2), or array or Design of shape (n, m1 · m2)
+        The measuring matrices. A contiguous float32 or float64 array is used in place.
+    y : array of shape (n,)
+        The measurements.
+    rank : int
+        The highest rank allowed, from 0 to min(m1, m2).
+    shape : tuple of int, optional
+        (m1, m2), when each row of X is a matrix flattened in C order.
+    link : str or Link, optional
+        The function f, as in `solve_sparse`.
+    l2, nuclear : float
+        The weights of the two penalties.
+    init : array of shape (m1, m2) or result, optional
+        A start. It is used if it fits better than zero does.
+    max_iter : int
+        The most iterations. Stopping there gives a `ConvergenceWarning`.
+    tol : float
+        Stop once the relative change in ``coef`` is at most this, and the gradient is as small.
+    callback : callable, optional
+        Receives the current result after each iteration, and returns True to stop.
+
+    Returns
+    -------
+    LowRankResult
+
+    Examples
+    --------
+    >>> import fastiht, numpy as np
+    >>> X, y, coef = fastiht.datasets.make_low_rank(400, (12, 15), 2, link="tanh", noise=0)
+    >>> np.allclose(fastiht.solve_low_rank(X, y, 2, link="tanh").coef, coef, atol=1e-4)
+    True
+    """
+    sensing = as_sensing(X, shape)
+    loss = SquaredLoss(as_response(y, X, sensing.stacked_shape), as_link(link))
+    controls, names = Controls.checked(max_iter, tol, callback), sensing.design.feature_names
+    size = as_rank(rank, sensing.shape)
+    sensing.design.check_adjoint()
+
+    def build(run: Run, factors: Factors) -> LowRankResult:
+        return LowRankResult(*run, factors)
+
+    return warn_if_unconverged(
+        _solve(sensing, loss, size, l2, nuclear, init, controls, names, build)
+    )
+
+
+def complete_matrix(
+    observed: Any,
+    rank: int,
+    *,
+    link: str | Link | None = None,
+    l2: float = 0.0,
+    nuclear: float = 0.0,
+    init: Any = None,
+    max_iter: int = 1000,
+    tol: float = 1e-7,
+    callback: Callable[[CompletionResult], object] | None = None,
+) -> CompletionResult:
+    """Fit ``observed ≈ f(coef)`` on the observed entries, with ``coef`` of at most a given rank.
+
+    This is `solve_low_rank` with one measurement for each observed entry. It never forms the dense
+    matrix. Data that are only roughly of low rank need ``nuclear`` above zero, or a small rank.
+
+    Parameters
+    ----------
+    observed : array, data frame or SciPy sparse matrix of shape (m1, m2)
+        In an array or frame, an entry that is NaN, missing or masked is unobserved. In a sparse
+        matrix every stored entry is observed, a zero too, and duplicates add up.
+    rank, link, l2, nuclear, init, max_iter, tol, callback
+        As in `solve_low_rank`. The mean in the loss is over the observed entries.
+
+    Returns
+    -------
+    CompletionResult
+
+    Examples
+    --------
+    >>> import fastiht, numpy as np
+    >>> observed = [[1, 2, 3], [2, np.nan, 6], [np.nan, 6, 9]]
+    >>> fastiht.complete_matrix(observed, 1).predict([1, 2], [1, 0]).round(3)
+    array([4., 3.])
+    """
+    stored = as_observed(observed)
+    size, controls = as_rank(rank, stored.shape), Controls.checked(max_iter, tol, callback)
+    _check_size(stored.shape, size)
+    entries, loss = Entries(stored), SquaredLoss(stored.values, as_link(link))
+    del stored  # the loss has its own copy of the values
+    lacking = [(counts < size).nonzero()[0] for counts in entries.counts]
+
+    def build(run: Run, factors: Factors) -> CompletionResult:
+        return CompletionResult(*run, factors, *lacking)
+
+    names = column_names(observed)
+    return warn_if_unconverged(
+        _solve(entries, loss, size, l2, nuclear, init, controls, names, build)
+    )
+
+
+def _check_size(shape: tuple[int, int], rank: int) -> None:
+    entries = sum(shape) * max(rank, 1)
+    if entries > _MOST_FACTOR_ENTRIES:
+        raise ValueError(
+            f"factors of rank {rank} for shape {shape} would take {entries / 2**27:.3g} GiB, and "
+            f"the solver about 25 times that; the limit is {_MOST_FACTOR_ENTRIES // 2**27} GiB"
+        )
+
+
+def _solve(
+    measurements: Measurements,
+    loss: SquaredLoss,
+    rank: int,
+    l2: float,
+    nuclear: float,
+    init: Any,
+    controls: Controls,
+    names: Labels | None,
+    build: Callable[[Run, Factors], AnyResult],
+) -> AnyResult:
+    objective = Objective(measurements, loss, as_number(l2, "l2"), as_number(nuclear, "nuclear"))
+    start = as_matrix_start(init, measurements.shape)
+    return drive(
+        lambda: FactorDescent(objective, rank, start, controls.tol),
+        lambda solver, run: build(run, solver.factors()),
+        loss,
+        controls,
+        names,
+    )

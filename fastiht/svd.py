@@ -1,0 +1,68 @@
+"""The projection onto matrices of a given rank."""
+
+from typing import Any
+
+import numpy as np
+
+from fastiht._inputs.arrays import as_floats, as_matrix, check_finite
+from fastiht._inputs.options import as_count, as_number, as_rank
+from fastiht._kernels.blas import serial_blas
+from fastiht._solvers.subspace import truncate
+from fastiht._types import Factors
+
+
+def randomized_svd(
+    A: Any, rank: int, *, start: Any = None, tol: float = 1e-3, seed: int = 0
+) -> Factors:
+    """Return the leading singular triplets of a dense matrix.
+
+    It runs subspace iteration until the measured accuracy suffices. A small matrix, a high rank or
+    a spectrum too flat for that goes to LAPACK instead.
+
+    Parameters
+    ----------
+    A : array of shape (m1, m2)
+        The matrix. A contiguous float32 or float64 array is used in place.
+    rank : int
+        The number of triplets, from 0 to min(m1, m2).
+    start : array of shape (r, m2), optional
+        The ``Vt`` of a similar matrix, which saves most of the work. r need not equal ``rank``.
+    tol : float
+        How far the Frobenius error of ``U * s @ Vt`` may exceed the least possible, relative.
+        The default of 0.1% gives a good approximation; single vectors may need a far smaller one.
+    seed : int
+        The same seed gives the same result.
+
+    Returns
+    -------
+    U, s, Vt : ndarray of shapes (m1, rank), (rank,) and (rank, m2)
+        In float64, with s in descending order. The vectors are orthonormal even where s is zero.
+
+    Examples
+    --------
+    >>> import fastiht, numpy as np
+    >>> A = np.diag(0.5 ** np.arange(200))
+    >>> U, s, Vt = fastiht.randomized_svd(A, 3)
+    >>> fastiht.randomized_svd(2 * A, 3, start=Vt).s.round(3)
+    array([2. , 1. , 0.5])
+    """
+    matrix = as_matrix(A, "A")
+    if not matrix.size:
+        raise ValueError(f"A is empty: it has shape {matrix.shape}")
+    size, excess = as_rank(rank, matrix.shape), as_number(tol, "tol")
+    if start is not None:
+        start = as_floats(start, "start")
+        if start.ndim != 2 or start.shape[1] != matrix.shape[1]:
+            hint = (
+                "; start.T would fit"
+                if start.shape[:1] == matrix.shape[1:] and start.ndim == 2
+                else ""
+            )
+            raise ValueError(
+                f"start must be an earlier Vt, with {matrix.shape[1]} columns for A of shape "
+                f"{matrix.shape}, but it has shape {start.shape}{hint}"
+            )
+        check_finite(start, "start")
+    # The squared error may exceed the least by twice tol. Half of that covers the estimate's error.
+    with serial_blas(), np.errstate(all="ignore"):
+        return truncate(matrix, size, start, excess, as_count(seed, "seed"))
