@@ -61,6 +61,7 @@ def solve_low_rank(
         The most iterations. Stopping there gives a `ConvergenceWarning`.
     tol : float
         Stop once the relative change in ``coef`` is at most this, and the gradient is as small.
+        On data with little noise, where the loss is then still falling, go up to 1000 times finer.
     callback : callable, optional
         Receives the current result after each iteration, and returns True to stop.
 
@@ -98,7 +99,7 @@ def complete_matrix(
     nuclear: float = 0.0,
     init: Any = None,
     max_iter: int = 1000,
-    tol: float = 1e-7,
+    tol: float = 1e-5,
     callback: Callable[[CompletionResult], object] | None = None,
 ) -> CompletionResult:
     """Fit ``observed ≈ f(coef)`` on the observed entries, with ``coef`` of at most a given rank.

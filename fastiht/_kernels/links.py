@@ -69,11 +69,12 @@ def fused_rows(
     code: int,
     y: Floats,
     predictor: Floats,
+    residual: Floats,
     gradient: Floats,
     top: int,
     bottom: int,
 ) -> None:
-    """Write ``predictor = A @ coef`` and add ``slope @ A`` to ``gradient``, on a span of rows.
+    """Write ``A @ coef`` and its residual, and add ``slope @ A`` to ``gradient``, on some rows.
 
     Each loop over the columns forms the predictors of four rows, from memory, while it adds the
     gradient of the four rows before, which are still in cache.
@@ -91,10 +92,11 @@ def fused_rows(
             gradient[j] += A[e, j] * se + A[f, j] * sf + A[g, j] * sg + A[h, j] * sh
         predictor[a], predictor[b], predictor[c], predictor[d] = ua, ub, uc, ud
         e, f, g, h = a, b, c, d
-        se = _residual_and_slope(code, ua, y[a])[1]
-        sf = _residual_and_slope(code, ub, y[b])[1] if b > a else 0.0
-        sg = _residual_and_slope(code, uc, y[c])[1] if c > b else 0.0
-        sh = _residual_and_slope(code, ud, y[d])[1] if d > c else 0.0
+        residual[a], se = _residual_and_slope(code, ua, y[a])
+        residual[b], sf = _residual_and_slope(code, ub, y[b])
+        residual[c], sg = _residual_and_slope(code, uc, y[c])
+        residual[d], sh = _residual_and_slope(code, ud, y[d])
+        sf, sg, sh = sf if b > a else 0.0, sg if c > b else 0.0, sh if d > c else 0.0
 
 
 @kernel

@@ -1,7 +1,8 @@
 """Threaded passes over a dense float matrix in C or Fortran order."""
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, reduce
+from typing import NamedTuple
 
 import numpy as np
 
@@ -51,13 +52,22 @@ def multiply(vectors: Floats, X: Floats) -> Floats:
     return out.T.astype(np.float64, copy=False)
 
 
-def fused_gradient(X: Floats, coef: Floats, code: int, y: Floats) -> tuple[Floats, Floats]:
-    """Return ``X @ coef``, and ``slope @ X`` for the squared loss there, in one pass in C order."""
-    spans = pool.split(len(X), pool.task_count(X.size))
-    predictor, layers = np.empty(len(X)), np.zeros((len(spans), X.shape[1]))
-    shared = (X, coef, code, y, predictor)
+class Fused(NamedTuple):
+    """``X @ coef``, the residual sum of squares there, and ``slope @ X``."""
+
+    predictor: Floats
+    deviance: float
+    gradient: Floats
+
+
+def fused_gradient(X: Floats, coef: Floats, code: int, y: Floats) -> Fused:
+    """Evaluate the squared loss through a built-in link, in one pass over a C-ordered X."""
+    spans = pool.split(len(X), pool.task_count(X.size // 2))  # each task also has a gradient to sum
+    predictor, residual = np.empty(len(X)), np.empty(len(X))
+    layers = [np.zeros(X.shape[1]) for _ in spans]
+    shared = (X, coef, code, y, predictor, residual)
     pool.run(fused_rows, [(*shared, out, *span) for out, span in zip(layers, spans, strict=True)])
-    return predictor, layers.sum(axis=0)
+    return Fused(predictor, float(residual.dot(residual)), reduce(np.add, layers))
 
 
 def gather(X: Floats, indices: Indices, center: Floats, scale: Floats, out: Floats) -> None:

@@ -23,10 +23,13 @@ _SUFFICIENT = 1e-4
 _SHORTEST_STEP = 1e-10
 # This much damping, relative to the matrix, keeps a singular Gram matrix invertible.
 _LEAST_DAMPING = 1e-14
-# At convergence, a plain gradient step may be this many times `tol`. A singular value under that
-# many times `tol`, relative, has vanished, and its direction is open to a better one.
+# At convergence, a plain gradient step may be this many times `tol`.
 _GRADIENT_SLACK = 3
-_VANISHED = 100
+# While the objective still falls fast, as it does on data with no noise, a change counts down to
+# this share of `tol`. So does a new direction.
+_FINE = 1e-3
+# A singular value under this many times `tol` has vanished, and its place is open to a better one.
+_VANISHED = 10
 # At a kink of the link, no step helps though the gradient is not zero. Up to this relative size
 # that counts as a minimum.
 _KINK = 1e-2
@@ -82,7 +85,7 @@ class FactorDescent:
 
     def factors(self) -> Factors:
         """Return the fit in the caller's units."""
-        U, s, Vt = self._point.at.svd(self._rank)
+        U, s, Vt = self._point.at.padded_svd(self._rank)
         return Factors(U, self._objective.loss.restore(s * self._objective.unit), Vt)
 
     def advance(self, last: bool) -> Status:
@@ -112,14 +115,14 @@ class FactorDescent:
     def _grow(self) -> bool:
         """Fill empty or vanished directions from the gradient. Say whether that helped."""
         old, objective = self._point, self._objective
-        kept = old.at.svd()
-        kept = kept.leading(np.count_nonzero(kept.s > _VANISHED * self._resolution()))
+        kept = old.at.svd
+        kept = kept.leading(np.count_nonzero(kept.s > self._resolution(_VANISHED)))
         if kept.s.size == self._rank and self._rank:
             return False
         # A nuclear norm leaves no false solutions to guard against.
         share = 0.0 if objective.nuclear else _SHARE
         step, curvature = objective.new_directions(kept, max(1, self._rank - kept.s.size), share)
-        smallest = self._resolution() if kept.s.size else _SHORTEST_STEP
+        smallest = self._resolution(_FINE) if kept.s.size else _SHORTEST_STEP
         while self._rank and step.s.size and step.s[0] > smallest:
             point = objective(Factored.balanced(kept.joined(step)))
             if point.value < old.value - objective.loss.uncertainty(old.deviance):
@@ -142,14 +145,20 @@ class FactorDescent:
         damping = self._gradient_step / math.sqrt(at.rank) + scale * self._objective.shrinkage
         coverage = self._objective.measurements.coverage
         self._preconditioner = Preconditioner(at, damping + _LEAST_DAMPING * at.norm, coverage)
-        self._gradient_step = scale * math.sqrt(abs(ddot(gradient, self._preconditioner(gradient))))
+        self._gradient_step = scale * self._preconditioner.size(gradient)
 
     def _step(self) -> Status:
-        """Take one L-BFGS step, and judge whether these factors have converged."""
+        """Take one L-BFGS step, unless it and the gradient show that the factors have converged."""
         old = self._point
-        found = self._line_search()
+        direction = self._newton.solve(old.gradient, self._preconditioner)
+        falling = ddot(direction, old.gradient) > self._tol * old.value
+        resolution = self._resolution(_FINE if falling else 1)
+        stationary = self._gradient_step <= _GRADIENT_SLACK * resolution
+        if stationary and old.at.distance(direction) <= resolution:
+            return Status.CONVERGED
+        found = self._line_search(direction)
         if found is None and self._newton.forget():
-            found = self._line_search()
+            found = self._line_search(self._newton.solve(old.gradient, self._preconditioner))
         if found is None:
             kink = self._gradient_step <= _KINK * old.at.norm
             return Status.CONVERGED if kink else Status.STALLED
@@ -157,16 +166,11 @@ class FactorDescent:
         self._newton.learn(step, self._point.gradient - old.gradient)
         self._slow = self._point.value > (1 - _SLOW) * old.value and self._may_grow
         self._precondition()
-        resolution = self._resolution()
-        stationary = self._gradient_step <= _GRADIENT_SLACK * resolution
-        if stationary and old.at.distance(step) <= resolution:
-            return Status.CONVERGED
         return Status.RUNNING
 
-    def _line_search(self) -> tuple[Point, Floats] | None:
+    def _line_search(self, direction: Floats) -> tuple[Point, Floats] | None:
         """Return the next point and the step to it, or None if no step lowers the objective."""
         old = self._point
-        direction = self._newton.solve(old.gradient, self._preconditioner)
         promised, length = ddot(direction, old.gradient), 1.0
         noise = self._objective.loss.uncertainty(old.deviance) + 8 * _PRECISION * old.value
         while length > _SHORTEST_STEP and 0 < promised < math.inf:
@@ -183,6 +187,6 @@ class FactorDescent:
                 break
         return None
 
-    def _resolution(self) -> float:
-        """Return the change in the matrix that counts as none."""
-        return max(self._tol, 8 * _PRECISION) * self._point.at.norm
+    def _resolution(self, share: float) -> float:
+        """Return the change in the matrix that counts as none, at this share of ``tol``."""
+        return max(share * self._tol, 8 * _PRECISION) * self._point.at.norm

@@ -79,18 +79,20 @@ class Objective:
         _, deviance, slope, weight = self.loss.evaluate_tilted(predictor)
         self.loss.check_start(deviance)
         del predictor, _
-        U, pull, Vt = _Outside(measurements.adjoint(slope), kept).leading(count)
-        del slope
+        # A nuclear norm keeps out spikes by itself, and needs the true pull to weigh against.
+        guide = slope if self.nuclear else measurements.steadied(slope)
+        U, pull, Vt = _Outside(measurements.adjoint(guide), kept).leading(count)
+        del guide
         pull = pull - self.shrinkage / self.unit
         size = int(np.count_nonzero((pull > 0) & (pull >= share * pull[0])))
         if not size:
             return Factors.zero(kept.shape), math.nan
-        strength = dnrm2(pull[:size])
-        U, direction, Vt = U[:, :size], pull[:size] / strength, Vt[:size]
+        U, direction, Vt = U[:, :size], pull[:size] / dnrm2(pull[:size]), Vt[:size]
         response = measurements.predictor(U * direction, Vt.T)
+        strength = response.dot(slope) - self.shrinkage / self.unit * direction.sum()
         response *= weight
         stiffness = math.hypot(dnrm2(response), math.sqrt(n * self.l2))
-        if not stiffness:
+        if not (strength > 0 and stiffness > 0):
             return Factors.zero(kept.shape), math.nan
         length = strength / stiffness / stiffness
         if not kept.s.size:

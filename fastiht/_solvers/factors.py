@@ -1,11 +1,15 @@
 """A matrix held as ``left @ right.T``, and the geometry that makes steps on it well scaled."""
 
 import math
+from functools import cache, cached_property
 
 import numpy as np
 from scipy.linalg.lapack import dposv
 
+from fastiht._solvers.subspace import exact_svd, orthonormal
 from fastiht._types import Factors, Floats
+
+_identity = cache(np.eye)
 
 
 class Factored:
@@ -38,12 +42,20 @@ class Factored:
         squares = np.vdot(a.dot(self.right_gram), a) + np.vdot(b.dot(self.left_gram), b)
         return math.sqrt(abs(squares + 2 * np.vdot(a.T.dot(self.left), self.right.T.dot(b))))
 
-    def svd(self, rank: int | None = None) -> Factors:
-        """Return the singular triplets, with orthonormal vectors for zeros to make up ``rank``."""
-        padding = ((0, 0), (0, (rank or self.rank) - self.rank))
-        (U, A), (V, B) = (np.linalg.qr(np.pad(side, padding)) for side in (self.left, self.right))
-        P, s, Qt = np.linalg.svd(A @ B.T)
-        return Factors(U @ P, s, Qt @ V.T)
+    @cached_property
+    def svd(self) -> Factors:
+        """The singular triplets of the matrix."""
+        if not self.rank:
+            return Factors.zero((len(self.left), len(self.right)))
+        U, V = orthonormal(self.left), orthonormal(self.right)
+        P, s, Qt = exact_svd(U.T.dot(self.left).dot(self.right.T.dot(V)), self.rank)
+        return Factors(U.dot(P), s, Qt.dot(V.T))
+
+    def padded_svd(self, rank: int) -> Factors:
+        """Return ``rank`` triplets, with orthonormal vectors even where a value is zero."""
+        if rank == self.rank:
+            return self.svd
+        return Factored(np.pad(self.stacked, ((0, 0), (0, rank - self.rank))), len(self.left)).svd
 
 
 class Preconditioner:
@@ -56,7 +68,7 @@ class Preconditioner:
     """
 
     def __init__(self, at: Factored, damping: float, coverage: Floats | None) -> None:
-        identity = np.eye(at.rank)
+        identity = _identity(at.rank)
         self._at, self._m1 = at, len(at.left)
         self._scale = None if coverage is None else coverage[:, None] ** -0.5
         self._left_inverse = dposv(at.left_gram + damping * identity, identity)[1]
@@ -64,12 +76,21 @@ class Preconditioner:
         self._left_half = at.left.dot(self._left_inverse / 2)
         self._right_half = at.right.dot(self._right_inverse / 2)
 
-    def __call__(self, gradient: Floats) -> Floats:
-        at, m1 = self._at, self._m1
-        stacked = gradient.reshape(at.stacked.shape)
+    def size(self, gradient: Floats) -> float:
+        """Return the norm of the matrix's gradient along the factors, to within a factor √2."""
+        a, b = self._halves(gradient)
+        squares = np.vdot(a.dot(self._right_inverse), a) + np.vdot(b.dot(self._left_inverse), b)
+        return math.sqrt(abs(squares))
+
+    def _halves(self, gradient: Floats) -> tuple[Floats, Floats]:
+        stacked = gradient.reshape(self._at.stacked.shape)
         if self._scale is not None:
             stacked = stacked * self._scale
-        a, b, step = stacked[:m1], stacked[m1:], np.empty(stacked.shape)
+        return stacked[: self._m1], stacked[self._m1 :]
+
+    def __call__(self, gradient: Floats) -> Floats:
+        at, m1 = self._at, self._m1
+        (a, b), step = self._halves(gradient), np.empty(at.stacked.shape)
         np.dot(a - self._left_half.dot(at.left.T.dot(a)), self._right_inverse, step[:m1])
         np.dot(b - self._right_half.dot(at.right.T.dot(b)), self._left_inverse, step[m1:])
         if self._scale is not None:

@@ -9,6 +9,8 @@ from fastiht._types import Floats
 
 # More steps than this hardly save a sweep, and each one takes twice the variables' memory.
 _MEMORY = 8
+# The scale that best matches a step leans toward the stiffest directions, so steps fall short.
+_BOLDNESS = 1.3
 
 
 class QuasiNewton:
@@ -46,7 +48,7 @@ class QuasiNewton:
             _, change, curvature = self._pairs[-1]
             self.scale = curvature / (ddot(change, precondition(change)) or curvature)
         direction = precondition(direction)
-        direction *= self.scale
+        direction *= self.scale * (_BOLDNESS if self._pairs else 1)
         for step, change, curvature in self._pairs:
             direction = daxpy(
                 step, direction, a=weights.pop() - ddot(change, direction) / curvature

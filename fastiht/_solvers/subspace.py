@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 import scipy.linalg
 from scipy.linalg.blas import dnrm2
-from scipy.linalg.lapack import dgesdd, dsyevd
+from scipy.linalg.lapack import dgeqrf, dgesdd, dorgqr, dsyevd
 
 from fastiht._inputs.arrays import check_finite
 from fastiht._kernels.products import multiply
@@ -17,8 +17,16 @@ _SMALL_SIDE = 48
 _SMALL_RATIO = 3
 # Random vectors beside the wanted ones: they speed convergence, and find what a start lacks.
 _EXTRA = 4
-# A singular vector is assumed to shed at least a tenth of its error in each product.
-_SLOWEST_RATE = 0.9
+# From this rank and below this side, a rotation costs more than a product, so a cold start takes
+# twice as many unchecked products.
+_SLOW_RANK = 10
+_CHEAP_SIDE = 500
+# A warm start gets at least this many products when the extra vectors may be on the way to a
+# direction that it lacks: when the best has reached this share of the last wanted value.
+_WARY_PRODUCTS = 5
+_RIVAL = 0.72
+# A singular vector is assumed to shed at least a fiftieth of its error in each product.
+_SLOWEST_RATE = 0.98
 # A Gram matrix gives orthonormal vectors while their singular values span less than these
 # ratios: to rounding for the wanted ones, and well enough to go on for the extra ones.
 _GRAM_RANGE = 30
@@ -64,11 +72,14 @@ class Stored:
         return math.sqrt(squares) if safe else float(scipy.linalg.norm(flat, check_finite=False))
 
 
+def orthonormal(vectors: Floats) -> Floats:
+    """Return the Q of a tall matrix's QR factorisation."""
+    return dorgqr(*dgeqrf(vectors)[:2], overwrite_a=True)[0]
+
+
 def exact_svd(matrix: Floats, rank: int) -> Factors:
     """Return the best approximation of this rank, from LAPACK's full SVD."""
-    U, s, Vt = scipy.linalg.svd(
-        matrix.astype(np.float64), False, overwrite_a=True, check_finite=False
-    )
+    U, s, Vt = np.linalg.svd(matrix.astype(np.float64, copy=False), full_matrices=False)
     return Factors(U[:, :rank].copy(), s[:rank], Vt[:rank].copy())
 
 
@@ -106,10 +117,15 @@ def iterate(
     known = 0 if start is None else min(len(start), width)
     if start is not None:
         block[:known] = start[:known]
-    block = np.linalg.qr(block.T)[0].T
+    if not known:
+        # Random vectors are far off, so their first products need no check and no rotation.
+        for transposed in (False, True) * (1 + (rank >= _SLOW_RANK and min(A.shape) < _CHEAP_SIDE)):
+            block = A.times(block, transposed)
+            block /= dnrm2(block.ravel("K")) or 1.0
+    block = orthonormal(block.T).T
 
     product = A.times(block, False)
-    unit = dnrm2(product.ravel()) or 1.0
+    unit = dnrm2(product.ravel("K")) or 1.0
     product /= unit
     # Hidden in this much energy, a direction that the start lacks may need more products to show.
     unseen = (m2 - known) * float(np.square(product[known:]).sum()) / max(1, width - known)
@@ -121,14 +137,15 @@ def iterate(
         residual = product[:rank] - s[:rank, None] * inputs[:rank]
         before = s
         s, outputs, inputs = _rotate(product, outputs, rank)
-        remaining = _remaining(np.vecdot(residual, residual), before, s, rank)
+        remaining = _remaining(np.vecdot(residual, residual), before, s, A.precision)
         error = float(s[rank:].dot(s[rank:]))
         if remaining > excess * error:  # a lower bound on the error did not suffice
             norm = A.norm() / unit if norm is None else norm
             rounding = 100 * A.precision * norm * norm
             error = max(error, norm * norm - float(s[:rank].dot(s[:rank])) - rounding)
         converged = remaining <= excess * error + rank * (4 * A.precision * s[0]) ** 2
-        if converged and (count >= 4 or not known or unseen <= 2 * width * s[rank - 1] ** 2):
+        clear = s[rank:][:1].sum() < _RIVAL * s[rank - 1] and unseen <= 2 * width * s[rank - 1] ** 2
+        if converged and (count >= _WARY_PRODUCTS or not known or clear):
             break
     left, right = (inputs, outputs) if count % 2 == 0 else (outputs, inputs)
     return Factors(left[:rank].T.copy(), s[:rank] * unit, right[:rank].copy()), converged
@@ -149,11 +166,14 @@ def _rotate(product: Floats, inputs: Floats, rank: int) -> tuple[Floats, Floats,
     return s, outputs.T, rotation @ inputs
 
 
-def _remaining(gains: Floats, before: Floats, s: Floats, rank: int) -> float:
+def _remaining(residuals: Floats, before: Floats, s: Floats, precision: float) -> float:
     """Estimate the energy that further products would add to the leading triplets."""
+    rank = residuals.size
     if s.size == rank or not s[rank] > 0:  # the block spans all of A
         return 0.0
-    rate = np.minimum(np.square(s[rank] / s[:rank]), _SLOWEST_RATE)
+    now, then = s[:rank] ** 2, before[:rank] ** 2
+    # The residuals are exact when small, but miss an extra vector that has overtaken the others.
+    gains = np.maximum(residuals, now - then - 100 * precision * now[0])
+    rate = np.minimum(s[(rank + s.size) // 2] ** 2 / now, _SLOWEST_RATE)
     # A vector that was far off gained nearly all its energy, which understates how far off it was.
-    growth = np.square(s[:rank] / np.maximum(before[:rank], 1e-100))
-    return float((gains * growth).dot(rate / (1 - rate)))
+    return float((gains * now).dot(rate / ((1 - rate) * (then + 1e-200))))

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from fastiht._inputs.arrays import as_floats, check_finite, refuse_entry
 from fastiht._kernels.blas import serial_blas
+from fastiht._kernels.products import Fused
 from fastiht._types import Floats, Indices, Labels
 
 # Columns are read in blocks of about this many entries.
@@ -114,8 +115,8 @@ class Design(ABC):
             )
         return product, moments
 
-    def fused_sweep(self, coef: Floats, code: int, y: Floats) -> tuple[Floats, Floats] | None:
-        """Return ``X @ coef`` and the gradient there in one pass, or None if that takes two."""
+    def fused_sweep(self, coef: Floats, code: int, y: Floats) -> Fused | None:
+        """Return the loss and its gradient at ``coef`` in one pass, or None if that takes two."""
         return None
 
     def check_adjoint(self) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 from fastiht._inputs.arrays import check_finite
 from fastiht._kernels import products
 from fastiht._kernels.columns import finish_moments
+from fastiht._kernels.products import Fused
 from fastiht._types import Floats, Indices, Labels
 from fastiht.designs.base import Design, Moments
 
@@ -49,7 +50,7 @@ class Dense(Design):
             moments[:, spoiled] = self.measure(spoiled, slope)[1]
         return totals[0], Moments(moments[0], moments[1], moments[2])
 
-    def fused_sweep(self, coef: Floats, code: int, y: Floats) -> tuple[Floats, Floats] | None:
+    def fused_sweep(self, coef: Floats, code: int, y: Floats) -> Fused | None:
         return products.fused_gradient(self._matrix, coef, code, y) if self.order == "C" else None
 
     def check_adjoint(self) -> None:

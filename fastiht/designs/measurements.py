@@ -1,22 +1,27 @@
 """Linear measurements of a matrix: inner products with given matrices, or observed entries."""
 
+import math
 from abc import ABC, abstractmethod
 from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 import scipy.sparse
+from scipy.linalg.blas import dnrm2
 
 from fastiht._inputs.arrays import check_finite
 from fastiht._inputs.observed import Observed
 from fastiht._kernels import pool
 from fastiht._kernels.factored import entries_at
 from fastiht._kernels.links import fused_entries
+from fastiht._kernels.products import Fused
 from fastiht._types import Floats
 from fastiht.designs.base import Design
 
 # Each task sums into its own copy of the right factor, so it should have this many entries for
 # each row of that factor.
 _ENTRIES_PER_COLUMN = 32
+# Slopes are clipped at this multiple of their root mean square.
+_CLIP = 0.7
 # A trial step with an entry this large has overflowed.
 _OVERFLOW = 1e250
 
@@ -28,7 +33,7 @@ class RowLoss(Protocol):
     code: int | None
 
     def evaluate(self, predictor: Floats) -> Any:
-        """Return an object with the ``deviance``, and each row's ``slope`` and ``weight``."""
+        """Return the ``predictor``, its ``deviance`` and each row's ``slope``, by name."""
 
 
 class FactorGradient(NamedTuple):
@@ -62,6 +67,10 @@ class Measurements(ABC):
     def adjoint(self, slope: Floats) -> Any:
         """Return the gradient of shape (m1, m2) for these slopes, as an array or sparse array."""
 
+    def steadied(self, slope: Floats) -> Floats:
+        """Return slopes whose gradient best shows the directions that a fit lacks."""
+        return slope
+
     def factor_gradient(self, loss: RowLoss, left: Floats, right: Floats) -> FactorGradient:
         """Return the loss and its gradients. A subclass does this in one pass where it can."""
         point = loss.evaluate(self.predictor(left, right))
@@ -92,22 +101,23 @@ class Sensing(Measurements):
             check_finite(gradient, "(X.T @ slope)")
         return gradient.reshape(self.shape, order=self._order)
 
-    def gradient(self, loss: RowLoss, matrix: Floats) -> tuple[Any, Floats]:
+    def gradient(self, loss: RowLoss, matrix: Floats) -> Fused:
         """Return the loss at a dense matrix, and its gradient, which is NaN on overflow."""
         coef = matrix.flatten(self._order)
         fused = None if loss.code is None else self.design.fused_sweep(coef, loss.code, loss.y)
         if fused is not None:
             self.n_sweeps += 1
-            return loss.evaluate(fused[0]), fused[1].reshape(self.shape, order=self._order)
+            predictor, deviance, gradient = fused
+            return Fused(predictor, deviance, gradient.reshape(self.shape, order=self._order))
         finite = np.abs(coef).max() < _OVERFLOW
         point = loss.evaluate(self.measure(matrix) if finite else np.full(loss.y.size, np.inf))
-        if not (np.isfinite(point.deviance) and np.isfinite(point.slope).all()):
-            return point, np.full(self.shape, np.nan)
-        return point, self.adjoint(point.slope)
+        finite = np.isfinite(point.deviance) and np.isfinite(point.slope).all()
+        gradient = self.adjoint(point.slope) if finite else np.full(self.shape, np.nan)
+        return Fused(point.predictor, point.deviance, gradient)
 
     def factor_gradient(self, loss: RowLoss, left: Floats, right: Floats) -> FactorGradient:
-        point, gradient = self.gradient(loss, left.dot(right.T))
-        return FactorGradient(point.deviance, gradient.dot(right), gradient.T.dot(left))
+        _, deviance, gradient = self.gradient(loss, left.dot(right.T))
+        return FactorGradient(deviance, gradient.dot(right), gradient.T.dot(left))
 
 
 class Entries(Measurements):
@@ -127,6 +137,11 @@ class Entries(Measurements):
         self.n_sweeps += 1
         starts = self._starts.astype(np.int32) if slope.size < 2**31 else self._starts
         return scipy.sparse.csr_array((slope, self._columns, starts), self.shape)
+
+    def steadied(self, slope: Floats) -> Floats:
+        """Clip the slopes. With few entries in a row, the largest would make spiky directions."""
+        limit = _CLIP * dnrm2(slope) / math.sqrt(slope.size)
+        return slope.clip(-limit, limit)
 
     def factor_gradient(self, loss: RowLoss, left: Floats, right: Floats) -> FactorGradient:
         if loss.code is None:
