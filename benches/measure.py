@@ -7,6 +7,8 @@ import tracemalloc
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+import fastiht
+
 # BLAS threads spin for a while after a call, and would slow whoever is timed next.
 REST = 0.2
 
@@ -54,6 +56,35 @@ class AtItsBest:
                 runs[order, threads] = seconds(lambda A=arranged: self.solve(A, *arguments))
         self.setting = min(runs, key=lambda setting: runs[setting][0])
         return runs[self.setting]
+
+
+class _Solve:
+    """The four figures that asv tracks for a solve. The underscore keeps asv from running it."""
+
+    def prepare(self, solve, truth):
+        self.solve, self.truth, self.result = solve, truth, solve()  # this also compiles
+
+    def time_solve(self, *_):
+        self.solve()
+
+    def track_peak_memory(self, *_):
+        return peak_bytes(self.solve)
+
+    def track_sweeps(self, *_):
+        return self.result.n_sweeps
+
+    def track_error(self, *_):
+        return relative_error(self.result.coef, self.truth)
+
+    track_peak_memory.unit = "bytes"
+    track_sweeps.unit = "sweeps"
+    track_error.unit = "relative error"
+
+
+def needs(name):
+    """Skip a benchmark on a commit that lacks this function."""
+    if not hasattr(fastiht, name):
+        raise NotImplementedError
 
 
 def relative_error(estimate, truth):

@@ -7,52 +7,31 @@ import numpy as np
 import fastiht
 from fastiht import datasets, reference
 
-from .measure import peak_bytes, ratio_of_times, relative_error
+from .measure import _Solve, ratio_of_times
 
 LINK = "linear_cosine"
 
 
-class _Measured:
-    """The four figures of a solve. A subclass's ``setup`` calls `prepare`."""
-
-    def prepare(self, solver, workload, link=None, **options):
-        self.X, self.y, self.truth = datasets.make_workload(workload, link=link, seed=0)
-        self.arguments = self.X, self.y, np.count_nonzero(self.truth)
-        self.solve = partial(solver, *self.arguments, link=link, **options)
-        self.result = self.solve()  # this also compiles
-
-    def time_solve(self, *_):
-        self.solve()
-
-    def track_peak_memory(self, *_):
-        return peak_bytes(self.solve)
-
-    def track_sweeps(self, *_):
-        return self.result.n_sweeps
-
-    def track_error(self, *_):
-        return relative_error(self.result.coef, self.truth)
-
-    track_peak_memory.unit = "bytes"
-    track_sweeps.unit = "sweeps"
-    track_error.unit = "relative error"
+def _workload(solver, workload, link, **options):
+    X, y, truth = datasets.make_workload(workload, link=link, seed=0)
+    return partial(solver, X, y, np.count_nonzero(truth), link=link, **options), truth
 
 
-class SolveSparse(_Measured):
+class SolveSparse(_Solve):
     params = (list(datasets.WORKLOADS), ["identity", LINK])
     param_names = ("workload", "link")
 
     def setup(self, workload, link):
-        self.prepare(fastiht.solve_sparse, workload, link)
+        self.prepare(*_workload(fastiht.solve_sparse, workload, link))
 
 
-class Thresholding(_Measured):
+class Thresholding(_Solve):
     params = (["small", "medium", "wide"], ["fastiht", "reference"])
     param_names = ("workload", "implementation")
 
     def setup(self, workload, implementation):
         solver = {"fastiht": fastiht.iht, "reference": reference.iht}[implementation]
-        self.prepare(solver, workload, LINK, step=0.1)
+        self.prepare(*_workload(solver, workload, LINK, step=0.1))
 
 
 class OverReference:

@@ -30,6 +30,19 @@ def test_the_papers_design():
     assert np.std(y - 2 * X @ coef - np.cos(X @ coef)) == pytest.approx(1, rel=0.03)
 
 
+def test_low_rank_sensing():
+    X, y, coef = datasets.make_low_rank(40, (5, 8), 3, condition=4, link="tanh", noise=0)
+    assert_allclose(np.linalg.svd(coef).S, [1, 0.5, 0.25, 0, 0], atol=1e-12)
+    assert_allclose(y, np.tanh(np.tensordot(X, coef, 2)))
+
+
+def test_completion():
+    observed, (U, s, Vt) = datasets.make_completion(700, (30, 50), 2)
+    entries = observed.tocoo()
+    assert len(set(zip(entries.row, entries.col, strict=True))) == 700
+    assert_allclose(entries.data, (U * s @ Vt)[entries.row, entries.col])
+
+
 def test_the_seed_decides_the_problem():
     first, again, other = (datasets.make_workload("small", seed=seed) for seed in (1, 1, 2))
     for ours, same, different in zip(first, again, other, strict=True):

@@ -79,6 +79,8 @@ def test_neither_importing_nor_a_second_process_compiles(run, tmp_path):
         X, y, _ = fastiht.datasets.make_workload("small", link="tanh")
         fastiht.solve_sparse(X, y, 12, link="tanh")
         fastiht.iht(X, y, 10, link="tanh")
+        fastiht.solve_low_rank(X, y, 1, shape=(2, 128))
+        fastiht.complete_matrix(X, 1).predict(0, 0)
     print(len(importing.buffer), bool(solving.buffer))
     """
     cache = str(tmp_path / "cache")
@@ -105,6 +107,8 @@ def test_an_installation_with_nowhere_to_write(run, tmp_path):
         "fastiht.iht(X, y, 20, tol=0, max_iter=10**9)",
         "fastiht.solve_sparse(X[:60, :40], X[:60, -1], 18, search='exact')",
         "fastiht.solve_sparse(X, y, 300)",
+        "fastiht.solve_low_rank(X, y, 2, shape=(50, 100), tol=0)",
+        "fastiht.complete_matrix(X, 20, tol=0)",
     ],
 )
 def test_ctrl_c_stops_a_solve_and_the_next_one_works(run, endless):

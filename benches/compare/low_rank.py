@@ -10,12 +10,10 @@ import scipy.sparse.linalg
 import fastiht
 from benches.compare import peers
 from benches.compare.answers import DATA
+from benches.low_rank import LINK, SENSING
 from benches.measure import AtItsBest, header, ratio_of_times, relative_error, row, seconds
 from fastiht import datasets, reference
 from fastiht.designs import as_design
-
-LINK = "linear_cosine"
-SENSING = {"100 × 100": (4000, (100, 100), 5), "25 × 25": (600, (25, 25), 3)}
 
 
 def sensing(seeds):
@@ -145,7 +143,7 @@ def _completion_rows(name, truth, hidden):
     print_row("PyProximal", f"{needed[penalty]} iterations", error(estimate), time)
 
     runs = []
-    for rank in (8, 12, 20, 30, 45, 60):
+    for rank in (12, 20, 30, 45):
         for penalty in penalties:
             for tol in (1e-2, 1e-3, 1e-4):
                 options = {"nuclear": penalty / count, "tol": tol}

@@ -16,7 +16,7 @@ from fastiht.results import Status
 # New directions must pull with this share of the strongest one's force. Weaker ones may be the
 # echo of sampling, which in matrix completion leads to spiky false solutions.
 _SHARE = 0.75
-# The rank grows once a step lowers the objective by less than this share.
+# The rank grows once the last step and the next lower the objective by less than this share.
 _SLOW = 0.1
 # A step must achieve this share of the fall that its slope promises.
 _SUFFICIENT = 1e-4
@@ -28,8 +28,12 @@ _GRADIENT_SLACK = 3
 # While the objective still falls fast, as it does on data with no noise, a change counts down to
 # this share of `tol`. So does a new direction.
 _FINE = 1e-3
-# A singular value under this many times `tol` has vanished, and its place is open to a better one.
+# A singular value has vanished, and its place is open to a better one, when it is under this many
+# times `tol` and under this share of the matrix.
 _VANISHED = 10
+_TINY = 1e-4
+# One addition may bring this many directions, or as many as there are already.
+_BATCH = 12
 # At a kink of the link, no step helps though the gradient is not zero. Up to this relative size
 # that counts as a minimum.
 _KINK = 1e-2
@@ -116,12 +120,13 @@ class FactorDescent:
         """Fill empty or vanished directions from the gradient. Say whether that helped."""
         old, objective = self._point, self._objective
         kept = old.at.svd
-        kept = kept.leading(np.count_nonzero(kept.s > self._resolution(_VANISHED)))
+        kept = kept.leading(
+            np.count_nonzero(kept.s > min(self._resolution(_VANISHED), _TINY * old.at.norm))
+        )
         if kept.s.size == self._rank and self._rank:
             return False
-        # A nuclear norm leaves no false solutions to guard against.
-        share = 0.0 if objective.nuclear else _SHARE
-        step, curvature = objective.new_directions(kept, max(1, self._rank - kept.s.size), share)
+        count = min(max(1, self._rank - kept.s.size), max(_BATCH, kept.s.size))
+        step, curvature = objective.new_directions(kept, count, _SHARE)
         smallest = self._resolution(_FINE) if kept.s.size else _SHORTEST_STEP
         while self._rank and step.s.size and step.s[0] > smallest:
             point = objective(Factored.balanced(kept.joined(step)))
@@ -164,8 +169,9 @@ class FactorDescent:
             return Status.CONVERGED if kink else Status.STALLED
         self._point, step = found
         self._newton.learn(step, self._point.gradient - old.gradient)
-        self._slow = self._point.value > (1 - _SLOW) * old.value and self._may_grow
         self._precondition()
+        fall = max(old.value - self._point.value, self._gradient_step**2 / self._newton.scale)
+        self._slow = self._may_grow and fall < _SLOW * old.value
         return Status.RUNNING
 
     def _line_search(self, direction: Floats) -> tuple[Point, Floats] | None:

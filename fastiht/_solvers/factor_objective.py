@@ -15,7 +15,7 @@ from fastiht.losses import SquaredLoss
 
 # New directions are only a start, so a rough SVD serves. A gradient with this few entries is
 # quicker to decompose in full.
-_ROUGH_EXCESS = 0.02
+_ROUGH_EXCESS = 0.2
 _MOST_PRODUCTS = 20
 _SMALL_GRADIENT = 2500
 

@@ -55,7 +55,9 @@ class Factored:
         """Return ``rank`` triplets, with orthonormal vectors even where a value is zero."""
         if rank == self.rank:
             return self.svd
-        return Factored(np.pad(self.stacked, ((0, 0), (0, rank - self.rank))), len(self.left)).svd
+        padded = Factored(np.pad(self.stacked, ((0, 0), (0, rank - self.rank))), len(self.left)).svd
+        padded.s[self.rank :] = 0
+        return padded
 
 
 class Preconditioner:

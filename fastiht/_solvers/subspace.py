@@ -17,6 +17,8 @@ _SMALL_SIDE = 48
 _SMALL_RATIO = 3
 # Random vectors beside the wanted ones: they speed convergence, and find what a start lacks.
 _EXTRA = 4
+# A start is dropped when a value that it gave falls short of the next estimate by this factor.
+_MISLED = 0.8
 # From this rank and below this side, a rotation costs more than a product, so a cold start takes
 # twice as many unchecked products.
 _SLOW_RANK = 10
@@ -31,6 +33,7 @@ _SLOWEST_RATE = 0.98
 # ratios: to rounding for the wanted ones, and well enough to go on for the extra ones.
 _GRAM_RANGE = 30
 _GRAM_EXTRA_RANGE = 1e5
+_OVERFLOW = "the singular values of A overflow its data type; rescale A"
 
 
 class Operator(Protocol):
@@ -61,7 +64,7 @@ class Stored:
         product = multiply(vectors, self._matrix if transposed else self._matrix.T)
         if not np.isfinite(product[-1]).all():  # this random vector meets every entry
             check_finite(self._matrix, "A")
-            raise ValueError(f"the singular values of A overflow {self._matrix.dtype}; rescale A")
+            raise ValueError(_OVERFLOW)
         return product
 
     def norm(self) -> float:
@@ -98,7 +101,10 @@ def truncate(
     check_finite(matrix, "A")
     if not rank:
         return Factors.zero(matrix.shape)
-    return exact_svd(matrix, rank)
+    factors = exact_svd(matrix, rank)
+    if not np.isfinite(factors.s[0]):
+        raise ValueError(_OVERFLOW)
+    return factors
 
 
 def iterate(
@@ -113,7 +119,7 @@ def iterate(
     """
     m2 = A.shape[1]
     width = min(_block_width(rank, start), *A.shape)
-    block = np.random.default_rng(seed).standard_normal((width, m2))
+    block: Floats = np.random.default_rng(seed).standard_normal((width, m2))
     known = 0 if start is None else min(len(start), width)
     if start is not None:
         block[:known] = start[:known]
@@ -137,6 +143,9 @@ def iterate(
         residual = product[:rank] - s[:rank, None] * inputs[:rank]
         before = s
         s, outputs, inputs = _rotate(product, outputs, rank)
+        if known and (before[:rank] < _MISLED * s[:rank] - 100 * A.precision * s[0]).any():
+            # The start's other vectors may be exact but wrong, and would then never give way.
+            return iterate(A, rank, None, excess, most, seed)
         remaining = _remaining(np.vecdot(residual, residual), before, s, A.precision)
         error = float(s[rank:].dot(s[rank:]))
         if remaining > excess * error:  # a lower bound on the error did not suffice
