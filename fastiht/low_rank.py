@@ -56,7 +56,7 @@ def solve_low_rank(
     l2, nuclear : float
         The weights of the two penalties.
     init : array of shape (m1, m2) or result, optional
-        A start. It is used if it fits better than zero does.
+        A start. It is used if it fits clearly better than zero does.
     max_iter : int
         The most iterations. Stopping there gives a `ConvergenceWarning`.
     tol : float
@@ -131,7 +131,7 @@ def complete_matrix(
     _check_size(stored.shape, size)
     entries, loss = Entries(stored), SquaredLoss(stored.values, as_link(link))
     del stored  # the loss has its own copy of the values
-    lacking = [(counts < size).nonzero()[0] for counts in entries.counts]
+    lacking = entries.underobserved(size)
 
     def build(run: Run, factors: Factors) -> CompletionResult:
         return CompletionResult(*run, factors, *lacking)

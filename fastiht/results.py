@@ -217,7 +217,8 @@ class CompletionResult(_MatrixResult):
     coef : ndarray of shape (m1, m2)
         ``U * s @ Vt``, formed at each use if it takes at most 16 GiB.
     underobserved_rows, underobserved_columns : ndarray of int64
-        Those with fewer observations than the rank. The data do not determine their other entries.
+        Those with fewer observations than the rank, or cut off from the main part of the
+        observations. The data do not determine their other entries.
 
     Examples
     --------

@@ -145,6 +145,28 @@ def test_a_loose_tolerance_still_uses_the_weak_directions():
     assert np.count_nonzero(complete_matrix(observed, 20, tol=1e-2).factors.s) == 20
 
 
+def test_a_large_offset_hides_no_direction():
+    assert_allclose(complete_matrix(OBSERVED + 1e6, 3).coef - 1e6, FULL, atol=0.2)
+
+
+def test_a_part_that_is_cut_off_is_named():
+    observed = np.full((7, 6), np.nan)
+    observed[:4, :4], observed[4:, 4:] = 1, 2
+    result = complete_matrix(observed, 1)
+    assert list(result.underobserved_rows) == [4, 5, 6]
+    assert list(result.underobserved_columns) == [4, 5]
+
+
+@pytest.mark.filterwarnings("ignore::fastiht.ConvergenceWarning")
+@pytest.mark.parametrize("seed", range(4))
+def test_a_fit_that_runs_away_never_counts_as_converged(seed):
+    generator = np.random.default_rng(seed)
+    full = generator.normal(size=(300, 3)) @ generator.normal(size=(3, 200))
+    i, j = np.indices(full.shape)
+    result = complete_matrix(np.where(abs(i / 300 - j / 200) < 0.15, full, np.nan), 3)
+    assert result.converged == np.allclose(result.coef, full, atol=1e-3)
+
+
 def test_spare_rank_stays_zero():
     assert np.count_nonzero(complete_matrix(OBSERVED, 6).factors.s) == 2
 

@@ -80,6 +80,23 @@ def test_convergence_means_a_stationary_point(seed, shape, rank, link, l2):
     assert result.loss == pytest.approx(np.mean((result.predict(X) - y) ** 2) / 2)
 
 
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    "stiffen", [lambda X: X + 100, lambda X: X * (1 + 1e3 * np.eye(1, 180).reshape(12, 15))]
+)
+def test_one_stiff_direction_does_not_end_the_solve(seed, stiffen):
+    X, _, coef = datasets.make_low_rank(400, (12, 15), 2, seed=seed)
+    X = stiffen(X)
+    assert_allclose(solve_low_rank(X, np.tensordot(X, coef, 2), 2).coef, coef, atol=1e-4)
+
+
+@pytest.mark.parametrize("scale", [1e-30, 1e-4, 0.02, 1.9])
+def test_a_start_of_the_wrong_size(clean, scale):
+    result = solve_low_rank(clean.X, clean.y, 2, init=scale * clean.coef)
+    assert_allclose(result.coef, clean.coef, atol=1e-7)
+    assert result.n_iter < 60
+
+
 def test_full_rank_with_l2_is_ridge_regression(clean):
     A, y = clean.X.reshape(200, 63), 30 * np.cos(np.arange(200))
     expected = np.linalg.solve(A.T @ A / 200 + 0.2 * np.eye(63), A.T @ y / 200)
@@ -170,7 +187,7 @@ def test_a_start_at_a_saddle_is_left_and_a_right_one_is_kept(clean):
     saddle = solve_low_rank(clean.X, clean.y, 1, tol=1e-12)
     cold = solve_low_rank(clean.X, clean.y, 2, init=saddle)
     assert_allclose(cold.coef, clean.coef, atol=1e-7)
-    assert solve_low_rank(clean.X, clean.y, 2, init=cold).n_sweeps <= 5
+    assert solve_low_rank(clean.X, clean.y, 2, init=cold).n_sweeps <= 8
 
 
 @pytest.mark.parametrize(("n", "shape"), [(1, (3, 4)), (9, (1, 1)), (30, (1, 6)), (30, (6, 1))])

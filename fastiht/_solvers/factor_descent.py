@@ -21,6 +21,24 @@ _SLOW = 0.1
 # A step must achieve this share of the fall that its slope promises.
 _SUFFICIENT = 1e-4
 _SHORTEST_STEP = 1e-10
+# A step fell short when this share of its slope remains. It is then lengthened by this factor.
+_STILL_STEEP = 0.8
+_EXTENSION = 5
+_MOST_EXTENSIONS = 20
+# Convergence needs this many steps in a row that did not fall short, and that either lowered the
+# objective by at most `tol` or came within this factor of the change that counts as none.
+_CALM_STEPS = 3
+_NEAR = 10
+# A residual is on its way to zero when a step promises this share of the objective, and is there
+# within this factor of rounding. Any other must leave under this part of a gradient's usual share
+# along the factors, unless these span more than this share of all directions.
+_VANISHING = 0.02
+_PERFECT = 1e4
+_ORTHOGONAL = 0.3
+_MOST_MOVABLE = 0.75
+# `tol` is relative to the matrix, but to at most this multiple of its size when the rank last grew.
+# Otherwise a fit that runs away would seem to settle.
+_RUNAWAY = 10
 # This much damping, relative to the matrix, keeps a singular Gram matrix invertible.
 _LEAST_DAMPING = 1e-14
 # At convergence, a plain gradient step may be this many times `tol`.
@@ -37,6 +55,8 @@ _BATCH = 12
 # At a kink of the link, no step helps though the gradient is not zero. Up to this relative size
 # that counts as a minimum.
 _KINK = 1e-2
+# A start must lower the objective by this share. One that does less has the wrong scale.
+_USEFUL_START = 0.02
 # The excess squared error allowed in truncating a dense start.
 _START_EXCESS = 1e-3
 # Under the tempered loss, a start is refined to this tolerance within this many iterations.
@@ -63,7 +83,9 @@ class FactorDescent:
         self._point = Point(
             Factored.balanced(Factors.zero(shape)), deviance, deviance / 2, np.empty(0)
         )
-        self._newton, self._gradient_step, self._slow = QuasiNewton(1.0), 0.0, True
+        self._newton, self._gradient_step, self._reference = QuasiNewton(1.0), 0.0, 0.0
+        self._slow = self._may_grow = True
+        self._calm = 0
         if init is not None:
             init = init if isinstance(init, Factors) else truncate(init, rank, None, _START_EXCESS)
             self._warm_start(init._replace(s=init.s / loss.unit))
@@ -106,23 +128,22 @@ class FactorDescent:
         return Status.STALLED if stuck else status
 
     def _warm_start(self, init: Factors) -> None:
-        """Start from these factors, if they fit better than zero does."""
+        """Start from these factors, if they fit clearly better than zero does."""
         kept = init.leading(np.count_nonzero(init.s > _PRECISION * init.s[:1])).leading(self._rank)
         if kept.s.size:
             objective = self._objective
             objective.unit = float(kept.s[0])
             point = objective(Factored.balanced(kept._replace(s=kept.s / objective.unit)))
-            if point.value < self._point.value:
+            if point.value < (1 - _USEFUL_START) * self._point.value:
                 # The start explains about this much of the objective, which gives the curvature.
                 self._restart(point, 2 * (self._point.value - point.value) / point.at.norm**2)
 
     def _grow(self) -> bool:
         """Fill empty or vanished directions from the gradient. Say whether that helped."""
         old, objective = self._point, self._objective
-        kept = old.at.svd
-        kept = kept.leading(
-            np.count_nonzero(kept.s > min(self._resolution(_VANISHED), _TINY * old.at.norm))
-        )
+        full, svd = old.at.rank == self._rank, old.at.svd
+        floor = min(self._resolution(_VANISHED), _TINY * old.at.norm) if full else 0.0
+        kept = svd.leading(np.count_nonzero(svd.s > floor + _PRECISION * old.at.norm))
         if kept.s.size == self._rank and self._rank:
             return False
         count = min(max(1, self._rank - kept.s.size), max(_BATCH, kept.s.size))
@@ -140,7 +161,8 @@ class FactorDescent:
 
     def _restart(self, point: Point, curvature: float) -> None:
         self._point, self._newton, self._slow = point, QuasiNewton(1 / curvature), False
-        self._gradient_step, self._may_grow = 0.0, True
+        self._gradient_step, self._may_grow, self._calm = 0.0, True, 0
+        self._reference = _RUNAWAY * point.at.norm
         self._precondition()  # the damping depends on the gradient step, and the reverse
         self._precondition()
 
@@ -156,23 +178,40 @@ class FactorDescent:
         """Take one L-BFGS step, unless it and the gradient show that the factors have converged."""
         old = self._point
         direction = self._newton.solve(old.gradient, self._preconditioner)
-        falling = ddot(direction, old.gradient) > self._tol * old.value
-        resolution = self._resolution(_FINE if falling else 1)
-        stationary = self._gradient_step <= _GRADIENT_SLACK * resolution
-        if stationary and old.at.distance(direction) <= resolution:
+        promised = ddot(direction, old.gradient)
+        resolution = self._resolution(_FINE if promised > self._tol * old.value else 1)
+        credible = promised > _VANISHING * old.value or self._is_orthogonal()
+        stationary = credible and self._gradient_step <= _GRADIENT_SLACK * resolution
+        if self._calm >= _CALM_STEPS and stationary and old.at.distance(direction) <= resolution:
             return Status.CONVERGED
         found = self._line_search(direction)
         if found is None and self._newton.forget():
             found = self._line_search(self._newton.solve(old.gradient, self._preconditioner))
         if found is None:
-            kink = self._gradient_step <= _KINK * old.at.norm
+            kink = self._gradient_step <= _KINK * old.at.norm and self._is_orthogonal()
             return Status.CONVERGED if kink else Status.STALLED
         self._point, step = found
-        self._newton.learn(step, self._point.gradient - old.gradient)
+        change, fall = self._point.gradient - old.gradient, old.value - self._point.value
+        self._newton.learn(step, change)
         self._precondition()
-        fall = max(old.value - self._point.value, self._gradient_step**2 / self._newton.scale)
+        small = fall <= self._tol * old.value or old.at.distance(step) <= _NEAR * resolution
+        self._calm = self._calm + 1 if small and not _fell_short(old, self._point, step) else 0
+        fall = max(fall, self._gradient_step**2 / self._newton.scale)
         self._slow = self._may_grow and fall < _SLOW * old.value
         return Status.RUNNING
+
+    def _is_orthogonal(self) -> bool:
+        """Whether the gradient has left the directions in which the factors can move.
+
+        Unlike the size of a step, this test does not rest on the curvature, which one very stiff
+        direction can distort. It needs a residual, and enough other directions to compare with.
+        """
+        point, (m1, m2) = self._point, self._objective.measurements.shape
+        share = point.at.rank * (m1 + m2 - point.at.rank) / (m1 * m2)
+        if share > _MOST_MOVABLE or point.deviance <= _PERFECT * self._objective.loss.negligible:
+            return True
+        along = self._gradient_step / self._newton.scale
+        return along <= _ORTHOGONAL * math.sqrt(share) * point.pull
 
     def _line_search(self, direction: Floats) -> tuple[Point, Floats] | None:
         """Return the next point and the step to it, or None if no step lowers the objective."""
@@ -184,7 +223,7 @@ class FactorDescent:
             point = self._objective(old.at.moved(step))
             excess = point.value - old.value + length * promised
             if excess <= (1 - _SUFFICIENT) * length * promised + noise * (length == 1):
-                return point, step
+                return self._extend(point, step, noise) if length == 1 else (point, step)
             # Go to the minimum of the parabola through the two values, within limits.
             length *= (
                 min(0.5, max(0.1, length * promised / excess / 2)) if excess < math.inf else 0.1
@@ -193,6 +232,23 @@ class FactorDescent:
                 break
         return None
 
+    def _extend(self, point: Point, step: Floats, noise: float) -> tuple[Point, Floats]:
+        """Lengthen a step that fell short, as one does when a stiff direction has set the scale."""
+        old = self._point
+        for _ in range(_MOST_EXTENSIONS):
+            if not _fell_short(old, point, step):
+                break
+            further = self._objective(old.at.moved(_EXTENSION * step))
+            if not further.value <= point.value + noise:
+                break
+            point, step = further, _EXTENSION * step
+        return point, step
+
     def _resolution(self, share: float) -> float:
         """Return the change in the matrix that counts as none, at this share of ``tol``."""
-        return max(share * self._tol, 8 * _PRECISION) * self._point.at.norm
+        return max(share * self._tol, 8 * _PRECISION) * min(self._point.at.norm, self._reference)
+
+
+def _fell_short(old: Point, new: Point, step: Floats) -> bool:
+    """Whether the objective still falls nearly as steeply after the step as before it."""
+    return ddot(new.gradient, step) < _STILL_STEEP * ddot(old.gradient, step)

@@ -27,6 +27,7 @@ class Point(NamedTuple):
     deviance: float
     value: float
     gradient: Floats
+    pull: float = math.inf  # the norm of the loss's gradient on the whole matrix, if it is known
 
 
 @dataclass
@@ -54,7 +55,7 @@ class Objective:
         return self.loss.y.size * self.l2 * self.unit * self.unit
 
     def __call__(self, at: Factored) -> Point:
-        deviance, left, right = self.measurements.factor_gradient(
+        deviance, left, right, norm = self.measurements.factor_gradient(
             self.loss, at.left * self.unit, at.right
         )
         value, gradient = deviance / 2, np.concatenate([left * self.unit, right])
@@ -65,7 +66,7 @@ class Objective:
         if self.nuclear:
             value += self.shrinkage * float(at.left_gram.trace() + at.right_gram.trace()) / 2
             gradient += self.shrinkage * at.stacked
-        return Point(at, deviance, value, gradient.ravel())
+        return Point(at, deviance, value, gradient.ravel(), norm * self.unit)
 
     def new_directions(self, kept: Factors, count: int, share: float) -> tuple[Factors, float]:
         """Return the best step orthogonal to ``kept``, and the curvature along it.
@@ -97,7 +98,9 @@ class Objective:
         length = strength / stiffness / stiffness
         if not kept.s.size:
             if not 0 < length < math.inf:
-                raise ValueError("the coefficients overflow or underflow float64; rescale X or y")
+                raise ValueError(
+                    "the coefficients overflow or underflow float64; rescale X or y, or lower l2"
+                )
             self.unit = length
         return Factors(-U, direction * (length / self.unit), Vt), (stiffness * self.unit) ** 2
 

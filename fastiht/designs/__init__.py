@@ -41,8 +41,9 @@ def as_sensing(X: Any, shape: object) -> Sensing:
             f"X has shape {design.shape}: give it as (n, m1, m2), or pass shape=(m1, m2)"
         )
     if sides[0] * sides[1] != design.shape[1]:
+        hint = "; use X[None] for one matrix" if design.shape == sides else ""
         raise ValueError(
             f"X has shape {design.shape}, but a matrix of shape {sides} flattens to "
-            f"{sides[0] * sides[1]} columns"
+            f"{sides[0] * sides[1]} columns{hint}"
         )
     return Sensing(design, sides, "C")

@@ -14,7 +14,7 @@ from fastiht._kernels import pool
 from fastiht._kernels.factored import entries_at
 from fastiht._kernels.links import fused_entries
 from fastiht._kernels.products import Fused
-from fastiht._types import Floats
+from fastiht._types import Floats, Indices
 from fastiht.designs.base import Design
 
 # Each task sums into its own copy of the right factor, so it should have this many entries for
@@ -42,6 +42,7 @@ class FactorGradient(NamedTuple):
     deviance: float
     left: Floats
     right: Floats
+    norm: float = math.inf  # of G, where some directions can be far stiffer than others
 
 
 class Measurements(ABC):
@@ -117,7 +118,8 @@ class Sensing(Measurements):
 
     def factor_gradient(self, loss: RowLoss, left: Floats, right: Floats) -> FactorGradient:
         _, deviance, gradient = self.gradient(loss, left.dot(right.T))
-        return FactorGradient(deviance, gradient.dot(right), gradient.T.dot(left))
+        norm = dnrm2(gradient.ravel("K"))
+        return FactorGradient(deviance, gradient.dot(right), gradient.T.dot(left), norm)
 
 
 class Entries(Measurements):
@@ -127,6 +129,21 @@ class Entries(Measurements):
         self.shape, self._starts, self._columns = observed.shape, observed.starts, observed.columns
         self.counts = np.diff(self._starts), np.bincount(self._columns, minlength=self.shape[1])
         self.coverage = np.concatenate([np.maximum(c, 1) / c.mean() for c in self.counts])
+
+    def underobserved(self, rank: int) -> list[Indices]:
+        """Return the rows, and the columns, whose other entries a fit of this rank cannot know.
+
+        They have fewer entries than the rank, or no chain of entries links them to the main part.
+        """
+        from scipy.sparse.csgraph import connected_components  # it would slow every import
+
+        (m1, m2), n = self.shape, self._columns.size
+        index = np.int32 if max(n, m1 + m2) < 2**31 else np.int64
+        starts = np.pad(self._starts, (0, m2), "edge").astype(index)
+        links = (np.ones(n), np.add(self._columns, m1, dtype=index), starts)
+        parts = connected_components(scipy.sparse.csr_array(links, (m1 + m2,) * 2), False)[1]
+        apart = np.split((parts != np.bincount(parts).argmax()) & (rank > 0), [m1])
+        return [((c < rank) | a).nonzero()[0] for c, a in zip(self.counts, apart, strict=True)]
 
     def predictor(self, left: Floats, right: Floats) -> Floats:
         self.n_sweeps += 1
