@@ -138,7 +138,7 @@ class SquaredLoss:
     def restore(self, coef: Floats) -> Floats:
         """Return coefficients in the caller's units."""
         restored = coef * self.unit
-        if not np.isfinite(restored).all() or np.count_nonzero(restored) < np.count_nonzero(coef):
+        if np.count_nonzero(restored / restored == 1) < np.count_nonzero(coef):  # NaN for 0 or ∞
             raise ValueError("the coefficients overflow or underflow float64; rescale X or y")
         return restored
 

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import scipy.sparse.linalg
@@ -86,12 +87,11 @@ def completion(seeds):
 
 
 def huge(seed):
-    import resource
-
     side = 100_000
     observed, (U, s, Vt) = datasets.make_completion(2 * 10**7, (side, side), 10, seed=seed)
     time, result = seconds(partial(fastiht.complete_matrix, observed, 10))
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    # Unlike getrusage, this figure of Linux's leaves out the parent process.
+    peak = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e9
     rows, columns = np.random.default_rng(seed).integers(side, size=(2, 10**6))
     error = relative_error(result.predict(rows, columns), np.vecdot(U[rows] * s, Vt.T[columns]))
     print(
@@ -152,5 +152,4 @@ def _completion_rows(name, truth, hidden):
                 )
                 setting = f"rank {rank}, `nuclear={penalty / count:.1e}`, `tol={tol}`"
                 runs.append((setting, error(result.coef), time))
-    print_row("fastiht", *min(runs, key=lambda run: run[1]))
     print_row("fastiht", *min((run for run in runs if run[1] <= goal), key=lambda run: run[2]))

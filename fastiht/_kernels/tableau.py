@@ -25,6 +25,7 @@ import numpy as np
 from fastiht._kernels.compilation import kernel, subroutine
 from fastiht._types import Floats, Indices
 
+Index = np.uint64
 CORRELATION, OUTSIDE, FLOOR, DIAGONAL = -4, -3, -2, -1
 SIZE, WORK = -2, -1
 # A column is redundant when less than this share of its squared norm lies outside the support.
@@ -40,14 +41,16 @@ def _compute_row(columns: Floats, gram: Floats, row_of: Indices, j: int) -> None
     m, n = columns.shape
     row = row_of[m] % gram.shape[0]
     row_of[m] += 1
-    for a in range(0, m, 4):
-        b, c, d = a + (a + 1 < m), a + 2 * (a + 2 < m), a + 3 * (a + 3 < m)
+    entrant, products = columns[j], gram[row]
+    for first in range(0, m, 4):
+        a, b = Index(first), Index(first + (first + 1 < m))
+        c, d = Index(first + 2 * (first + 2 < m)), Index(first + 3 * (first + 3 < m))
         sa = sb = sc = sd = 0.0
         for i in range(n):
-            x = columns[j, i]
+            x = entrant[i]
             sa, sb = sa + columns[a, i] * x, sb + columns[b, i] * x
             sc, sd = sc + columns[c, i] * x, sd + columns[d, i] * x
-        gram[row, a], gram[row, b], gram[row, c], gram[row, d] = sa, sb, sc, sd
+        products[a], products[b], products[c], products[d] = sa, sb, sc, sd
     for other in range(m):
         if row_of[other] == row:
             row_of[other] = -1

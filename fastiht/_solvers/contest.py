@@ -68,9 +68,9 @@ def find_contest(fit: Fit, tableau: Tableau, d: int) -> Contest | None:
     entrants, gains = tableau.rivals(close_margin(fit, d))
     if _misfits(fit, tableau, d, float(gains[-1])) or tableau.summary().closest > _TWINS:
         entrants, gains = tableau.rivals(2 * float(tableau.costs().max(initial=0)))
-    contested = (entrants[:-1] >= 0).nonzero()[0]
-    if not contested.size:
+    if max(entrants.tolist()[:-1], default=-1) < 0:
         return None
+    contested = (entrants[:-1] >= 0).nonzero()[0]
     contested = contested[np.argsort(-gains[contested], kind="stable")]
     return Contest(tableau.fixed + contested, entrants[contested])
 

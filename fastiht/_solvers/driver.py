@@ -1,7 +1,7 @@
 """The one loop that owns the iteration limit, the history and the callback."""
 
 from collections.abc import Callable
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
@@ -51,7 +51,7 @@ def drive(
         )
 
     # Overflow is expected in trial steps, and is caught where it matters.
-    callers_errors = np.geterr()
+    callers_errors: Any = np.geterr() if controls.callback else None
     with serial_blas(), np.errstate(all="ignore"):
         solver = start()
         for iteration in range(controls.max_iter):

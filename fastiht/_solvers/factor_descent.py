@@ -26,7 +26,7 @@ _STILL_STEEP = 0.8
 _EXTENSION = 5
 _MOST_EXTENSIONS = 20
 # Convergence needs this many steps in a row that did not fall short, and that either lowered the
-# objective by at most `tol` or came within this factor of the change that counts as none.
+# objective by at most `tol` or left a gradient step within this factor of no change.
 _CALM_STEPS = 3
 _NEAR = 10
 # A residual is on its way to zero when a step promises this share of the objective, and is there
@@ -180,9 +180,12 @@ class FactorDescent:
         direction = self._newton.solve(old.gradient, self._preconditioner)
         promised = ddot(direction, old.gradient)
         resolution = self._resolution(_FINE if promised > self._tol * old.value else 1)
-        credible = promised > _VANISHING * old.value or self._is_orthogonal()
-        stationary = credible and self._gradient_step <= _GRADIENT_SLACK * resolution
-        if self._calm >= _CALM_STEPS and stationary and old.at.distance(direction) <= resolution:
+        if (
+            self._calm >= _CALM_STEPS
+            and self._gradient_step <= _GRADIENT_SLACK * resolution
+            and old.at.distance(direction) <= resolution
+            and (promised > _VANISHING * old.value or self._is_orthogonal())
+        ):
             return Status.CONVERGED
         found = self._line_search(direction)
         if found is None and self._newton.forget():
@@ -194,7 +197,7 @@ class FactorDescent:
         change, fall = self._point.gradient - old.gradient, old.value - self._point.value
         self._newton.learn(step, change)
         self._precondition()
-        small = fall <= self._tol * old.value or old.at.distance(step) <= _NEAR * resolution
+        small = fall <= self._tol * old.value or self._gradient_step <= _NEAR * resolution
         self._calm = self._calm + 1 if small and not _fell_short(old, self._point, step) else 0
         fall = max(fall, self._gradient_step**2 / self._newton.scale)
         self._slow = self._may_grow and fall < _SLOW * old.value

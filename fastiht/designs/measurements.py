@@ -138,9 +138,9 @@ class Entries(Measurements):
         from scipy.sparse.csgraph import connected_components  # it would slow every import
 
         (m1, m2), n = self.shape, self._columns.size
-        index = np.int32 if max(n, m1 + m2) < 2**31 else np.int64
+        index: Any = np.int32 if max(n, m1 + m2) < 2**31 else np.int64
         starts = np.pad(self._starts, (0, m2), "edge").astype(index)
-        links = (np.ones(n), np.add(self._columns, m1, dtype=index), starts)
+        links: Any = (np.ones(n), np.add(self._columns, m1, dtype=index), starts)
         parts = connected_components(scipy.sparse.csr_array(links, (m1 + m2,) * 2), False)[1]
         apart = np.split((parts != np.bincount(parts).argmax()) & (rank > 0), [m1])
         return [((c < rank) | a).nonzero()[0] for c, a in zip(self.counts, apart, strict=True)]
