@@ -1,6 +1,7 @@
 """The leading singular triplets of a matrix, by randomized subspace iteration."""
 
 import math
+from contextlib import nullcontext
 from typing import Protocol
 
 import numpy as np
@@ -9,12 +10,15 @@ from scipy.linalg.blas import dnrm2
 from scipy.linalg.lapack import dgeqrf, dgesdd, dorgqr, dsyevd
 
 from fastiht._inputs.arrays import check_finite
+from fastiht._kernels.blas import serial_blas
 from fastiht._kernels.products import multiply
 from fastiht._types import Factors, Floats
 
 # LAPACK is quicker when the shorter side is below this, or this many times the block's width.
 _SMALL_SIDE = 48
 _SMALL_RATIO = 3
+# From this side, a full SVD is worth the caller's BLAS threads.
+_THREADED_SIDE = 500
 # Random vectors beside the wanted ones: they speed convergence, and find what a start lacks.
 _EXTRA = 4
 # A start is dropped when a value that it gave falls short of the next estimate by this factor.
@@ -82,7 +86,8 @@ def orthonormal(vectors: Floats) -> Floats:
 
 def exact_svd(matrix: Floats, rank: int) -> Factors:
     """Return the best approximation of this rank, from LAPACK's full SVD."""
-    U, s, Vt = np.linalg.svd(matrix.astype(np.float64, copy=False), full_matrices=False)
+    with serial_blas(False) if min(matrix.shape) >= _THREADED_SIDE else nullcontext():
+        U, s, Vt = np.linalg.svd(matrix.astype(np.float64, copy=False), full_matrices=False)
     return Factors(U[:, :rank].copy(), s[:rank], Vt[:rank].copy())
 
 
