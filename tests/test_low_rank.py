@@ -90,6 +90,12 @@ def test_one_stiff_direction_does_not_end_the_solve(seed, stiffen):
     assert_allclose(solve_low_rank(X, np.tensordot(X, coef, 2), 2).coef, coef, atol=1e-4)
 
 
+def test_a_design_too_stiff_to_solve_warns():
+    X, _, coef = datasets.make_low_rank(400, (12, 15), 2, seed=1)
+    with pytest.warns(fastiht.ConvergenceWarning):
+        solve_low_rank(X + 1e4, np.tensordot(X + 1e4, coef, 2), 2, max_iter=300)
+
+
 @pytest.mark.parametrize("scale", [1e-30, 1e-4, 0.02, 1.9])
 def test_a_start_of_the_wrong_size(clean, scale):
     result = solve_low_rank(clean.X, clean.y, 2, init=scale * clean.coef)

@@ -30,12 +30,13 @@ _MOST_EXTENSIONS = 20
 _CALM_STEPS = 3
 _NEAR = 10
 # A residual is on its way to zero when a step promises this share of the objective, and is there
-# within this factor of rounding. Any other must leave under this part of a gradient's usual share
-# along the factors, unless these span more than this share of all directions.
+# within this factor of rounding. Any other must give a gradient orthogonal to the factors' moves,
+# unless these span more than this share of all directions.
 _VANISHING = 0.02
 _PERFECT = 1e4
-_ORTHOGONAL = 0.3
 _MOST_MOVABLE = 0.75
+_ORTHOGONAL = 0.015
+_ORTHOGONAL_AT_KINK = 0.1
 # `tol` is relative to the matrix, but to at most this multiple of its size when the rank last grew.
 # Otherwise a fit that runs away would seem to settle.
 _RUNAWAY = 10
@@ -184,14 +185,19 @@ class FactorDescent:
             self._calm >= _CALM_STEPS
             and self._gradient_step <= _GRADIENT_SLACK * resolution
             and old.at.distance(direction) <= resolution
-            and (promised > _VANISHING * old.value or self._is_orthogonal())
+            and (
+                promised > _VANISHING * old.value
+                or self._is_orthogonal(max(_ORTHOGONAL, self._tol))
+            )
         ):
             return Status.CONVERGED
         found = self._line_search(direction)
         if found is None and self._newton.forget():
             found = self._line_search(self._newton.solve(old.gradient, self._preconditioner))
         if found is None:
-            kink = self._gradient_step <= _KINK * old.at.norm and self._is_orthogonal()
+            kink = self._gradient_step <= _KINK * old.at.norm and self._is_orthogonal(
+                _ORTHOGONAL_AT_KINK
+            )
             return Status.CONVERGED if kink else Status.STALLED
         self._point, step = found
         change, fall = self._point.gradient - old.gradient, old.value - self._point.value
@@ -203,9 +209,10 @@ class FactorDescent:
         self._slow = self._may_grow and fall < _SLOW * old.value
         return Status.RUNNING
 
-    def _is_orthogonal(self) -> bool:
+    def _is_orthogonal(self, allowed: float) -> bool:
         """Whether the gradient has left the directions in which the factors can move.
 
+        Its part along them may be ``allowed`` times the part that a random gradient would have.
         Unlike the size of a step, this test does not rest on the curvature, which one very stiff
         direction can distort. It needs a residual, and enough other directions to compare with.
         """
@@ -214,7 +221,7 @@ class FactorDescent:
         if share > _MOST_MOVABLE or point.deviance <= _PERFECT * self._objective.loss.negligible:
             return True
         along = self._gradient_step / self._newton.scale
-        return along <= _ORTHOGONAL * math.sqrt(share) * point.pull
+        return along <= allowed * math.sqrt(share) * point.pull
 
     def _line_search(self, direction: Floats) -> tuple[Point, Floats] | None:
         """Return the next point and the step to it, or None if no step lowers the objective."""
