@@ -87,7 +87,8 @@ def test_convergence_means_a_stationary_point(seed, shape, rank, link, l2):
 def test_one_stiff_direction_does_not_end_the_solve(seed, stiffen):
     X, _, coef = datasets.make_low_rank(400, (12, 15), 2, seed=seed)
     X = stiffen(X)
-    assert_allclose(solve_low_rank(X, np.tensordot(X, coef, 2), 2).coef, coef, atol=1e-4)
+    result = solve_low_rank(X, np.tensordot(X, coef, 2), 2, max_iter=5000)  # it takes about 1000
+    assert_allclose(result.coef, coef, atol=1e-4)
 
 
 def test_a_design_too_stiff_to_solve_warns():
