@@ -9,6 +9,9 @@ Floats = NDArray[np.floating[Any]]
 Indices = NDArray[np.signedinteger[Any]]
 Labels = NDArray[np.object_]
 
+#: The relative spacing of float64.
+EPSILON = float(np.finfo(np.float64).eps)
+
 
 class Factors(NamedTuple):
     """The matrix ``U * s @ Vt``, with orthonormal columns in U and rows in Vt."""

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fastiht._kernels.links import squared_loss
-from fastiht._types import Floats
+from fastiht._types import EPSILON, Floats
 from fastiht.links import IDENTITY, Link
 
 # The error that rounding leaves in a predictor or in y, relative to the largest entry of y.
-_ROUNDING = 2 * float(np.finfo(np.float64).eps)
+_ROUNDING = 2 * EPSILON
 # A smaller derivative counts as zero, since its square is about to underflow.
 _LEVEL = 1e-140
 # Tails count as heavy above this kurtosis. A Gaussian has 3, and its positive part 5.4.

@@ -18,9 +18,6 @@ from fastiht.links import Link, as_link
 from fastiht.losses import SquaredLoss
 from fastiht.results import CompletionResult, LowRankResult, Run
 
-# The solver holds about 25 arrays the size of the two factors.
-_MOST_FACTOR_ENTRIES = 2**30
-
 
 def solve_low_rank(
     X: Any,
@@ -126,9 +123,8 @@ def complete_matrix(
     >>> fastiht.complete_matrix(observed, 1).predict([1, 2], [1, 0]).round(3)
     array([4., 3.])
     """
-    stored = as_observed(observed)
-    size, controls = as_rank(rank, stored.shape), Controls.checked(max_iter, tol, callback)
-    _check_size(stored.shape, size)
+    stored, size = as_observed(observed, rank)
+    controls = Controls.checked(max_iter, tol, callback)
     entries, loss = Entries(stored), SquaredLoss(stored.values, as_link(link))
     del stored  # the loss has its own copy of the values
     lacking = entries.underobserved(size)
@@ -140,15 +136,6 @@ def complete_matrix(
     return warn_if_unconverged(
         _solve(entries, loss, size, l2, nuclear, init, controls, names, build)
     )
-
-
-def _check_size(shape: tuple[int, int], rank: int) -> None:
-    entries = sum(shape) * max(rank, 1)
-    if entries > _MOST_FACTOR_ENTRIES:
-        raise ValueError(
-            f"factors of rank {rank} for shape {shape} would take {entries / 2**27:.3g} GiB, and "
-            f"the solver about 25 times that; the limit is {_MOST_FACTOR_ENTRIES // 2**27} GiB"
-        )
 
 
 def _solve(

@@ -6,10 +6,12 @@ import numpy as np
 import scipy.sparse
 
 from fastiht._inputs.arrays import as_floats, check_response_size, refuse_entry
+from fastiht._inputs.options import as_rank
 from fastiht._types import Floats, Indices
 
-# Column indices are kept in 32 bits, which halves their memory.
-_LONGEST_SIDE = 2**31 - 1
+# The solver holds about 25 arrays the size of the two factors. This limit also lets column
+# indices be kept in 32 bits, which halves their memory.
+_MOST_FACTOR_ENTRIES = 2**30
 
 
 class Observed(NamedTuple):
@@ -21,14 +23,17 @@ class Observed(NamedTuple):
     values: Floats
 
 
-def as_observed(observed: Any) -> Observed:
-    """Read a sparse matrix's stored entries, or an array's entries that are not missing."""
+def as_observed(observed: Any, rank: object) -> tuple[Observed, int]:
+    """Read a sparse matrix's stored entries, or an array's entries that are not missing.
+
+    The checked rank follows. A problem that is too large is refused before it is converted.
+    """
     sparse = scipy.sparse.issparse(observed)
     matrix = observed if sparse else _with_nan_for_missing(observed)
     if matrix.ndim != 2:
         raise ValueError(f"observed must have 2 dimensions, got shape {matrix.shape}")
-    if max(matrix.shape) > _LONGEST_SIDE:
-        raise ValueError(f"observed has shape {matrix.shape}; a side may be up to {_LONGEST_SIDE}")
+    size = as_rank(rank, matrix.shape)
+    _check_size(matrix.shape, size)
     if sparse:
         starts, columns, values = _stored_entries(matrix)
     else:
@@ -42,12 +47,8 @@ def as_observed(observed: Any) -> Observed:
         refuse_entry("observed", (row, columns[entry]), values[entry])
     values = np.require(values, np.float64, ["C", "A"])
     check_response_size(values, "observed")
-    return Observed(
-        matrix.shape,
-        starts.astype(np.int64),
-        np.require(columns, np.int32, ["C", "A", "W"]),
-        values,
-    )
+    columns = np.require(columns, np.int32, ["C", "A", "W"])
+    return Observed(matrix.shape, starts.astype(np.int64), columns, values), size
 
 
 def as_positions(rows: Any, columns: Any, shape: tuple[int, int]) -> tuple[Indices, Indices]:
@@ -67,6 +68,15 @@ def as_positions(rows: Any, columns: Any, shape: tuple[int, int]) -> tuple[Indic
         shapes = " and ".join(str(positions.shape) for positions in checked)
         raise ValueError(f"rows and columns must pair up, but have shapes {shapes}") from error
     return first, second
+
+
+def _check_size(shape: tuple[int, int], rank: int) -> None:
+    entries = sum(shape) * max(rank, 1)
+    if entries > _MOST_FACTOR_ENTRIES:
+        raise ValueError(
+            f"factors of rank {rank} for shape {shape} would take {entries / 2**27:.3g} GiB, and "
+            f"the solver about 25 times that; the limit is {_MOST_FACTOR_ENTRIES // 2**27} GiB"
+        )
 
 
 def _with_nan_for_missing(observed: Any) -> Floats:

@@ -10,7 +10,7 @@ import scipy.linalg
 from fastiht._solvers.block import Block, Fit
 from fastiht._solvers.refit import evaluate, refit
 from fastiht._solvers.tableau import Tableau
-from fastiht._types import Floats
+from fastiht._types import EPSILON, Floats
 
 # A column is new when its part outside the support is this many times its rounding error.
 _SAFETY = 8
@@ -31,7 +31,7 @@ def descend_by_qr(block: Block, fit: Fit, resolution: Floats, swaps: bool) -> Fi
 
     ``resolution`` is the relative rounding error of each column of X in the block.
     """
-    resolution = np.concatenate([np.full(block.fixed, np.finfo(np.float64).eps), resolution])
+    resolution = np.concatenate([np.full(block.fixed, EPSILON), resolution])
     work = 0.0
     while fit.members.size < block.slots or (swaps and work < _BUDGET):
         work += 4 * block.columns.size * fit.members.size + 1e6

@@ -10,12 +10,9 @@ from fastiht._solvers.factor_objective import Objective, Point
 from fastiht._solvers.factors import Factored, Preconditioner
 from fastiht._solvers.quasi_newton import QuasiNewton
 from fastiht._solvers.subspace import truncate
-from fastiht._types import Factors, Floats
+from fastiht._types import EPSILON, Factors, Floats
 from fastiht.results import Status
 
-# New directions must pull with this share of the strongest one's force. Weaker ones may be the
-# echo of sampling, which in matrix completion leads to spiky false solutions.
-_SHARE = 0.75
 # The rank grows once the last step and the next lower the objective by less than this share.
 _SLOW = 0.1
 # A step must achieve this share of the fall that its slope promises.
@@ -63,7 +60,6 @@ _START_EXCESS = 1e-3
 # Under the tempered loss, a start is refined to this tolerance within this many iterations.
 _TEMPERED_TOL = 1e-3
 _TEMPERED_ITERATIONS = 100
-_PRECISION = float(np.finfo(np.float64).eps)
 
 
 class FactorDescent:
@@ -130,7 +126,7 @@ class FactorDescent:
 
     def _warm_start(self, init: Factors) -> None:
         """Start from these factors, if they fit clearly better than zero does."""
-        kept = init.leading(np.count_nonzero(init.s > _PRECISION * init.s[:1])).leading(self._rank)
+        kept = init.leading(np.count_nonzero(init.s > EPSILON * init.s[:1])).leading(self._rank)
         if kept.s.size:
             objective = self._objective
             objective.unit = float(kept.s[0])
@@ -144,11 +140,11 @@ class FactorDescent:
         old, objective = self._point, self._objective
         full, svd = old.at.rank == self._rank, old.at.svd
         floor = min(self._resolution(_VANISHED), _TINY * old.at.norm) if full else 0.0
-        kept = svd.leading(np.count_nonzero(svd.s > floor + _PRECISION * old.at.norm))
+        kept = svd.leading(np.count_nonzero(svd.s > floor + EPSILON * old.at.norm))
         if kept.s.size == self._rank and self._rank:
             return False
         count = min(max(1, self._rank - kept.s.size), max(_BATCH, kept.s.size))
-        step, curvature = objective.new_directions(kept, count, _SHARE)
+        step, curvature = objective.new_directions(kept, count)
         smallest = self._resolution(_FINE) if kept.s.size else _SHORTEST_STEP
         while self._rank and step.s.size and step.s[0] > smallest:
             point = objective(Factored.balanced(kept.joined(step)))
@@ -227,7 +223,7 @@ class FactorDescent:
         """Return the next point and the step to it, or None if no step lowers the objective."""
         old = self._point
         promised, length = ddot(direction, old.gradient), 1.0
-        noise = self._objective.loss.uncertainty(old.deviance) + 8 * _PRECISION * old.value
+        noise = self._objective.loss.uncertainty(old.deviance) + 8 * EPSILON * old.value
         while length > _SHORTEST_STEP and 0 < promised < math.inf:
             step = direction * -length
             point = self._objective(old.at.moved(step))
@@ -256,7 +252,7 @@ class FactorDescent:
 
     def _resolution(self, share: float) -> float:
         """Return the change in the matrix that counts as none, at this share of ``tol``."""
-        return max(share * self._tol, 8 * _PRECISION) * min(self._point.at.norm, self._reference)
+        return max(share * self._tol, 8 * EPSILON) * min(self._point.at.norm, self._reference)
 
 
 def _fell_short(old: Point, new: Point, step: Floats) -> bool:

@@ -9,10 +9,13 @@ from scipy.linalg.blas import dnrm2
 
 from fastiht._solvers.factors import Factored
 from fastiht._solvers.subspace import exact_svd, iterate
-from fastiht._types import Factors, Floats
+from fastiht._types import EPSILON, Factors, Floats
 from fastiht.designs.measurements import Measurements
 from fastiht.losses import SquaredLoss
 
+# New directions must pull with this share of the strongest one's force. Weaker ones may be the
+# echo of sampling, which in matrix completion leads to spiky false solutions.
+_SHARE = 0.75
 # New directions are only a start, so a rough SVD serves. A gradient with this few entries is
 # quicker to decompose in full.
 _ROUGH_EXCESS = 0.2
@@ -68,11 +71,11 @@ class Objective:
             gradient += self.shrinkage * at.stacked
         return Point(at, deviance, value, gradient.ravel(), norm * self.unit)
 
-    def new_directions(self, kept: Factors, count: int, share: float) -> tuple[Factors, float]:
+    def new_directions(self, kept: Factors, count: int) -> tuple[Factors, float]:
         """Return the best step orthogonal to ``kept``, and the curvature along it.
 
-        It has up to ``count`` of the gradient's leading directions: those that pull with at least
-        ``share`` of the strongest one's force. The first step also sets ``unit``.
+        It has up to ``count`` of the gradient's leading directions: those that pull nearly as hard
+        as the strongest. The first step also sets ``unit``.
         """
         n, measurements = self.loss.y.size, self.measurements
         root = kept.U * (kept.s * self.unit)
@@ -85,7 +88,7 @@ class Objective:
         U, pull, Vt = _Outside(measurements.adjoint(guide), kept).leading(count)
         del guide
         pull = pull - self.shrinkage / self.unit
-        size = int(np.count_nonzero((pull > 0) & (pull >= share * pull[0])))
+        size = int(np.count_nonzero((pull > 0) & (pull >= _SHARE * pull[0])))
         if not size:
             return Factors.zero(kept.shape), math.nan
         U, direction, Vt = U[:, :size], pull[:size] / dnrm2(pull[:size]), Vt[:size]
@@ -108,7 +111,7 @@ class Objective:
 class _Outside:
     """The part of a gradient that is orthogonal to some factors on both sides."""
 
-    precision = float(np.finfo(np.float64).eps)
+    precision = EPSILON
 
     def __init__(self, gradient: Any, factors: Factors) -> None:
         self._gradient, self._bases, self.shape = (

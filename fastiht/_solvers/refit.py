@@ -9,7 +9,7 @@ from scipy.linalg.lapack import dposv
 
 from fastiht._kernels.blas import inner_products
 from fastiht._kernels.products import combine
-from fastiht._types import Floats
+from fastiht._types import EPSILON, Floats
 from fastiht.losses import Evaluation, SquaredLoss
 
 # Gauss-Newton needs a handful of steps, unless the optimum lies at infinity.
@@ -23,9 +23,8 @@ _REUSE = 0.2
 MOST_INFLATION = 1e8
 # A step of this relative size that cannot lower the loss shows a link that has gone level.
 _FREE_STEP = 0.1
-_PRECISION = float(np.finfo(np.float64).eps)
 # A step of this relative size is the rounding in the gradient.
-_ROUNDING_STEP = 16 * _PRECISION
+_ROUNDING_STEP = 16 * EPSILON
 
 
 class Refit(NamedTuple):
@@ -80,7 +79,7 @@ def refit(
             trial = evaluate(loss, columns, moved)
             if not trial.deviance <= point.deviance - 2 * _SUFFICIENT * length * promised + noise:
                 length, trial = length / 2, None
-                progressing = fresh and max(tol, _PRECISION) * scale < length * size < math.inf
+                progressing = fresh and max(tol, EPSILON) * scale < length * size < math.inf
         if trial is None:
             if fresh:  # a minimum up to rounding, a kink, or a plateau
                 plateau = not size <= _FREE_STEP * max(scale, 1e-5) and not loss.is_quadratic
@@ -108,4 +107,4 @@ def _solve_by_qr(columns: Floats, point: Evaluation) -> Floats:
     weighted, residual = (columns * point.weight).T, point.residual
     if not (np.isfinite(residual).all() and np.isfinite(weighted).all()):
         return np.full(len(columns), np.nan)
-    return scipy.linalg.lstsq(weighted, residual, cond=_PRECISION, lapack_driver="gelsy")[0]
+    return scipy.linalg.lstsq(weighted, residual, cond=EPSILON, lapack_driver="gelsy")[0]

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from fastiht._types import Floats, Indices
+from fastiht._types import EPSILON, Floats, Indices
 from fastiht.designs.base import Design, Moments
 
 # A column whose spread is below this share of its mean is constant up to rounding.
-_CONSTANT = 4 * np.finfo(np.float64).eps
+_CONSTANT = 4 * EPSILON
 # The reciprocal of a smaller norm could overflow.
 _SMALLEST_NORM = 1e-300
 # Sweeps only rank the columns, so float32 arithmetic serves float32 data. That holds while no
