@@ -1,5 +1,6 @@
 """Each kind of design: the time of a sweep, and a solve's time, memory, sweeps and error."""
 
+import importlib
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -84,6 +85,8 @@ def stored_as(kind, n, d, generator, folder):
         write_plink(Path(folder, "study"), n, d, generator)
         return fastiht.read_plink(Path(folder, "study"))
     X = generator.standard_normal((n, d))
+    if kind in ("array", "frame"):
+        return X if kind == "array" else importlib.import_module("pandas").DataFrame(X)
     if kind == "memmap":
         np.save(Path(folder, "X.npy"), X)
         return np.load(Path(folder, "X.npy"), "r")

@@ -1,8 +1,10 @@
 """Timing, scoring and printing."""
 
+import math
 import statistics
 import time
 import tracemalloc
+from functools import partial
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -42,19 +44,25 @@ def peak_bytes(call, warm=False):
 
 
 class AtItsBest:
-    """Times a peer with the memory order and thread count that suited its first problem."""
+    """Times a peer with the memory order and thread count that suited its first problem.
 
-    def __init__(self, solve):
-        self.solve = solve
+    It tries no further setting once one has taken over four times the ``bar`` that it must beat.
+    """
+
+    def __init__(self, solve, spend=0.3, rest=REST, bar=math.inf):
+        self.solve, self._spend, self._rest, self._bar = solve, spend, rest, bar
         self.setting = None
 
     def __call__(self, X, *arguments):
-        settings = [(order, threads) for order in "CF" for threads in (1, None)]
+        orders = "FC" if isinstance(X, np.ndarray) else [None]
+        settings = [(order, threads) for threads in (1, None) for order in orders]
         runs = {}
         for order, threads in [self.setting] if self.setting else settings:
-            arranged = np.asarray(X, order=order)
+            call = partial(self.solve, np.asarray(X, order=order) if order else X, *arguments)
             with threadpool_limits(threads):
-                runs[order, threads] = seconds(lambda A=arranged: self.solve(A, *arguments))
+                runs[order, threads] = seconds(call, self._spend, 0 if runs else self._rest)
+            if min(spent for spent, _ in runs.values()) > 4 * self._bar:
+                break
         self.setting = min(runs, key=lambda setting: runs[setting][0])
         return runs[self.setting]
 

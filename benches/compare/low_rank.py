@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import scipy.sparse.linalg
 
 import fastiht
 from benches.compare import peers
@@ -106,17 +105,7 @@ def _svd_figures(A, rank, earlier):
     def excess(factors):
         return np.linalg.norm(A - factors[0] * factors[1] @ factors[2]) / least - 1
 
-    def cheapest(solver, name, settings):
-        calls = (partial(solver, **{name: setting}) for setting in settings)
-        call = next(call for call in calls if excess(call(A, rank)) <= 1e-3)
-        return AtItsBest(call)(A, rank)[0]
-
-    sklearn = partial(peers.load("sklearn.utils.extmath").randomized_svd, random_state=0)
-    propack = partial(scipy.sparse.linalg.svds, solver="propack", maxiter=len(A), random_state=0)
-    rivals = {
-        "scikit-learn": cheapest(sklearn, "n_iter", range(30)),
-        "PROPACK": cheapest(propack, "tol", [0.3, 0.1, 0.01, 0]),
-    }
+    rivals = {name: AtItsBest(call)(A, rank)[0] for name, call in peers.svds(A, rank).items()}
     best = min(rivals, key=rivals.get)
     ours = [
         seconds(partial(fastiht.randomized_svd, A, rank, start=Vt)) for Vt in (None, earlier.Vt)

@@ -1,8 +1,10 @@
 """The peers, each as a function that returns coefficients. They come with the ``peers`` extra."""
 
 import importlib
+from functools import partial
 
 import numpy as np
+import scipy.sparse.linalg
 
 from benches.measure import relative_error
 
@@ -49,7 +51,7 @@ def good_penalty(X, y, truth):
 
 def scope(X, y, k, link):
     """Run skscope's ScopeSolver with a NumPy gradient, which is faster than its JAX one here."""
-    f, derivative = LINKS[link]
+    f, derivative = LINKS[link] if isinstance(link, str) else (link.f, link.derivative)
 
     def objective(coef):
         return np.mean((f(X @ coef) - y) ** 2) / 2
@@ -59,6 +61,25 @@ def scope(X, y, k, link):
         return X.T @ ((f(predictor) - y) * derivative(predictor)) / len(y)
 
     return load("skscope").ScopeSolver(X.shape[1], k).solve(objective, gradient=gradient)
+
+
+def svds(A, rank):
+    """Return two truncated SVDs, each at its cheapest setting within 0.1% of the least error."""
+    least = np.linalg.norm(np.linalg.svd(A, compute_uv=False)[rank:])
+
+    def cheapest(solver, name, settings):
+        for setting in settings:
+            U, s, Vt = solver(A, rank, **{name: setting})
+            if np.linalg.norm(A - U * s @ Vt) <= 1.001 * least:
+                break
+        return lambda A, rank: solver(A, rank, **{name: setting})
+
+    sklearn = partial(load("sklearn.utils.extmath").randomized_svd, random_state=0)
+    propack = partial(scipy.sparse.linalg.svds, solver="propack", maxiter=len(A), random_state=0)
+    return {
+        "scikit-learn": cheapest(sklearn, "n_iter", range(30)),
+        "PROPACK": cheapest(propack, "tol", [0.3, 0.1, 0.01, 0]),
+    }
 
 
 def nuclear_norm(observed, penalty, iterations, callback=None):
