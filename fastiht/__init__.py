@@ -1,8 +1,8 @@
 """Fast sparse and low-rank recovery from linear, nonlinear and one-bit measurements."""
 
+import importlib
 from typing import TYPE_CHECKING, Any
 
-from fastiht import datasets, onebit, plotting, reference
 from fastiht._inputs.extras import import_extra
 from fastiht._kernels.pool import threads
 from fastiht.designs import Design
@@ -18,6 +18,7 @@ from fastiht.svd import randomized_svd
 from fastiht.thresholding import iht
 
 if TYPE_CHECKING:
+    from fastiht import datasets, onebit, plotting, reference
     from fastiht.estimators import IHTClassifier as IHTClassifier
     from fastiht.estimators import IHTRegressor as IHTRegressor
 
@@ -49,7 +50,13 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    """Import the estimators, and scikit-learn with them, when first used."""
+    """Import the submodules, and the estimators with scikit-learn, when first used."""
+    if name in ("datasets", "onebit", "plotting", "reference"):
+        return importlib.import_module(f"fastiht.{name}")
     if name in ("IHTClassifier", "IHTRegressor"):
         return getattr(import_extra("fastiht.estimators", "sklearn"), name)
     raise AttributeError(f"module 'fastiht' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "IHTClassifier", "IHTRegressor"]

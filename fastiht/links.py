@@ -7,8 +7,8 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy.special import erf
 
 from fastiht._inputs.link_check import call, check_link
 from fastiht._inputs.options import as_choice
@@ -116,8 +116,9 @@ def sign_link(flip: float = 0.0, noise: float = 0.0) -> Link:
 
 
 def _mean_sign(flip: float, noise: float, predictor: Floats) -> Floats:
-    sign = erf(predictor / (math.sqrt(2) * noise)) if noise else np.where(predictor >= 0, 1, -1)
-    return (1 - 2 * flip) * sign
+    if not noise:
+        return (1 - 2 * flip) * np.where(predictor >= 0, 1, -1)
+    return (1 - 2 * flip) * scipy.special.erf(predictor / (math.sqrt(2) * noise))
 
 
 def _mean_sign_derivative(flip: float, noise: float, predictor: Floats) -> Floats:

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse
+import scipy
 
 from fastiht._inputs.arrays import as_floats, check_response_size, refuse_entry
 from fastiht._inputs.options import as_indices, as_rank

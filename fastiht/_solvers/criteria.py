@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy.special import gammaln
+import scipy
 
 from fastiht._solvers.problem import Problem, Setup
 from fastiht._types import Floats, Indices
@@ -47,7 +47,8 @@ class Criteria:
         self._wary = (wary - wary[0]) * freedom / n
         penalty = self._columns * math.log(n)
         self.bic: Floats = misfit - misfit[0] + penalty
-        choices = 2 * self._units * math.log(self._n_units) - gammaln(self._units + 1)
+        orders = scipy.special.gammaln(self._units + 1)
+        choices = 2 * self._units * math.log(self._n_units) - orders
         self.ebic: Floats = self._wary + penalty + choices
 
     @property

@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 import numpy as np
-import scipy.sparse
+import scipy
 
 from fastiht._inputs.arrays import as_matrix, column_names
 from fastiht._inputs.complex_values import is_complex

@@ -6,7 +6,7 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
-import scipy.sparse
+import scipy
 
 from fastiht._inputs.arrays import as_floats, refuse_entry
 from fastiht._kernels import pool

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
-import scipy.sparse
+import scipy
 from scipy.linalg.blas import dnrm2
 
 from fastiht._inputs.observed import Observed
@@ -130,13 +130,12 @@ class Entries(Measurements):
 
         They have fewer entries than the rank, or no chain of entries links them to the main part.
         """
-        from scipy.sparse.csgraph import connected_components  # it would slow every import
-
         (m1, m2), n = self.shape, self._columns.size
         index: Any = np.int32 if max(n, m1 + m2) < 2**31 else np.int64
         starts = np.pad(self._starts, (0, m2), "edge").astype(index)
         links: Any = (np.ones(n), np.add(self._columns, m1, dtype=index), starts)
-        parts = connected_components(scipy.sparse.csr_array(links, (m1 + m2,) * 2), False)[1]
+        graph = scipy.sparse.csr_array(links, (m1 + m2,) * 2)
+        parts = scipy.sparse.csgraph.connected_components(graph, False)[1]
         apart = np.split((parts != np.bincount(parts).argmax()) & (rank > 0), [m1])
         return [((c < rank) | a).nonzero()[0] for c, a in zip(self.counts, apart, strict=True)]
 
