@@ -11,9 +11,9 @@ from fastiht._kernels.columns import gather_rows
 from fastiht._kernels.links import fused_rows
 from fastiht._types import Floats, Indices
 
-# A tile is as wide as keeps this many bytes of vectors (dot) or of sums (combine) in cache.
-_DOT_BYTES = 2**18
-_COMBINE_BYTES = 80_000
+# A tile is as wide as keeps this many bytes of vectors, or of sums, in the second cache.
+_TILE_BYTES = 2**18
+
 # Beyond this many vectors a narrower tile would cost more in streaming than it saves in cache.
 _MOST_CACHED = 4
 
@@ -39,7 +39,7 @@ def adjoint_of_rows(X: Floats, vector: Floats, rows: Indices) -> Floats:
     """Return ``vector[rows] @ X[rows]`` for a C-ordered X."""
     shape, weights = (rows.size, X.shape[1]), vector[rows][None]
     tasks = pool.task_count(rows.size * X.shape[1])
-    n_layers, layout = _layout(shape, False, _COMBINE_BYTES // weights.itemsize, tasks)
+    n_layers, layout = _layout(shape, False, _TILE_BYTES // weights.itemsize, tasks)
     out = np.zeros((n_layers, X.shape[1]))
     pool.run(tiles.combine_listed, [(X, rows, weights, out[i], *tile) for i, tile in layout])
     return out.sum(axis=0)
@@ -99,8 +99,7 @@ def _reduce(
     """Sum over the rows of X with whichever kernel suits its order."""
     along_rows, vectors = not X.flags.c_contiguous, arguments[0]
     A = X.T if along_rows else X
-    widest = (_DOT_BYTES if along_rows else _COMBINE_BYTES) // vectors.itemsize
-    widest //= min(n_outputs, _MOST_CACHED)
+    widest = _TILE_BYTES // vectors.itemsize // min(n_outputs, _MOST_CACHED)
     n_layers, layout = _layout(A.shape, along_rows, widest, pool.task_count(A.size))
     out = np.zeros((n_layers, n_outputs, X.shape[1]), vectors.dtype)
     tile_kernel = dot_tile if along_rows else combine_tile

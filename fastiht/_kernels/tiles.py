@@ -17,13 +17,15 @@ from fastiht._kernels.compilation import kernel, subroutine
 from fastiht._types import Floats, Indices
 
 Index = np.uint64
+_Rows = tuple[Index, Index, Index, Index]
+_Weights = tuple[Any, ...]
 # This many rows stay in cache while several vectors use them. Were the loop over the vectors next
 # to the innermost one, the compiler would fear that the outputs overlap, and not vectorise.
 _BAND = 16
 
 
 @subroutine
-def _four_rows(i: int, bottom: int) -> tuple[Index, Index, Index, Index]:
+def _four_rows(i: int, bottom: int) -> _Rows:
     last = bottom - 1
     return (
         Index(i if i < last else last),
@@ -34,7 +36,7 @@ def _four_rows(i: int, bottom: int) -> tuple[Index, Index, Index, Index]:
 
 
 @subroutine
-def _four_weights(vectors: Floats, p: int, i: int, bottom: int) -> tuple[Any, ...]:
+def _four_weights(vectors: Floats, p: int, i: int, bottom: int) -> _Weights:
     zero = vectors.dtype.type(0)
     return (
         vectors[p, i] if i < bottom else zero,
@@ -185,18 +187,41 @@ def combine_moments(
     for band in range(top, bottom, _BAND):
         for p in range(len(vectors)):
             t, u, v = Index(3 * p), Index(3 * p + 1), Index(3 * p + 2)
-            for i in range(band, min(band + _BAND, bottom), 4):
-                # Row 0 pads the group, since it adds nothing to the moments.
-                a, b = Index(i), Index(i + 1 if i + 1 < bottom else 0)
-                c, d = Index(i + 2 if i + 2 < bottom else 0), Index(i + 3 if i + 3 < bottom else 0)
-                va, vb, vc, vd = _four_weights(vectors, p, i, bottom)
-                wa = wb = wc = wd = 1.0
+            for i in range(band, min(band + _BAND, bottom), 8):
+                upper, lower = _rows_or_first(i, bottom), _rows_or_first(i + 4, bottom)
+                above = _four_weights(vectors, p, i, bottom)
+                below = _four_weights(vectors, p, i + 4, bottom)
+                over = under = (1.0, 1.0, 1.0, 1.0)
                 if weights is not None:
-                    wa, wb, wc, wd = weights[p, a], weights[p, b], weights[p, c], weights[p, d]
+                    over = _four_weights(weights, p, i, bottom)
+                    under = _four_weights(weights, p, i + 4, bottom)
                 for j in range(Index(left), Index(right)):
-                    aj, bj, cj, dj, origin = A[a, j], A[b, j], A[c, j], A[d, j], np.float64(A[0, j])
-                    da, db, dc, dd = aj - origin, bj - origin, cj - origin, dj - origin
-                    ea, eb, ec, ed = wa * da, wb * db, wc * dc, wd * dd
-                    out[t, j] += aj * va + bj * vb + cj * vc + dj * vd
-                    out[u, j] += ea + eb + ec + ed
-                    out[v, j] += ea * da + eb * db + ec * dc + ed * dd
+                    a, b, c = _four_moments(A, j, upper, above, over)
+                    d, e, f = _four_moments(A, j, lower, below, under)
+                    out[t, j] += a + d
+                    out[u, j] += b + e
+                    out[v, j] += c + f
+
+
+@subroutine
+def _rows_or_first(i: int, bottom: int) -> _Rows:
+    """Return four rows, padded with row 0, which adds nothing to the moments."""
+    return (
+        Index(i if i < bottom else 0),
+        Index(i + 1 if i + 1 < bottom else 0),
+        Index(i + 2 if i + 2 < bottom else 0),
+        Index(i + 3 if i + 3 < bottom else 0),
+    )
+
+
+@subroutine
+def _four_moments(A: Floats, j: Any, rows: _Rows, v: _Weights, w: _Weights) -> _Weights:
+    aj, bj, cj, dj = A[rows[0], j], A[rows[1], j], A[rows[2], j], A[rows[3], j]
+    origin = np.float64(A[0, j])
+    da, db, dc, dd = aj - origin, bj - origin, cj - origin, dj - origin
+    ea, eb, ec, ed = w[0] * da, w[1] * db, w[2] * dc, w[3] * dd
+    return (
+        aj * v[0] + bj * v[1] + cj * v[2] + dj * v[3],
+        ea + eb + ec + ed,
+        ea * da + eb * db + ec * dc + ed * dd,
+    )

@@ -23,6 +23,14 @@ _COMPARABLE = 2.0
 _MOSTLY_SIGNAL = 0.25
 # An outsider is a near twin of a member above this squared partial correlation.
 _TWINS = 0.95
+# Columns count as correlated when a squared partial correlation passes the first of these, or when
+# the members explain the second share of a typical outsider.
+_CLOSE_NEIGHBOUR = 0.5
+_SHARED = 0.3
+
+# Single swaps begin to miss the true support of independent columns at about this flattery.
+_RUGGED_FLATTERY = 0.8
+
 # A support is overfilled by each of these numbers of columns, and then pruned.
 SURPLUS = (3, 12)
 # The multiply-adds that one solve may spend on the search: about a tenth of a second.
@@ -52,17 +60,26 @@ class Contest(NamedTuple):
 
     slots: Indices
     rivals: Indices
+    rugged: bool  # whether a far better support may lie several swaps away
+
+
+def flattery(size: int, n: int, d: int) -> float:
+    """The best ``size`` of d noise columns shrink a residual by about e to this power."""
+    return 2 * size * math.log(max(1, d / max(1, size))) / n
+
+
+def is_correlated(tableau: Tableau, n: int) -> bool:
+    """Whether a member has a close neighbour, or the members share much with all columns."""
+    _, outside, closest = tableau.summary()
+    return closest > _CLOSE_NEIGHBOUR or outside < (1 - _SHARED) * (1 - tableau.size / n)
 
 
 def close_margin(fit: Fit, d: int) -> float:
     """Return the difference in deviance under which two supports count as tied.
 
-    The best k of d noise columns remove all but about exp(−2k log(d / k) / n) of a residual. So
-    where rows are few, the noise may be far stronger than the residual shows.
+    Where rows are few, the noise may be far stronger than the residual shows.
     """
-    size, n = fit.columns.shape
-    flattery = 2 * size * math.log(max(1, d / max(1, size))) / n
-    return CLOSE * fit.variance * math.exp(flattery)
+    return CLOSE * fit.variance * math.exp(flattery(*fit.columns.shape, d))
 
 
 def find_contest(fit: Fit, tableau: Tableau, d: int) -> Contest | None:
@@ -78,7 +95,9 @@ def find_contest(fit: Fit, tableau: Tableau, d: int) -> Contest | None:
         return None
     contested = (entrants[:-1] >= 0).nonzero()[0]
     contested = contested[np.argsort(-gains[contested], kind="stable")]
-    return Contest(tableau.fixed + contested, entrants[contested])
+    size, n = fit.columns.shape
+    rugged = flattery(size, n, d) > _RUGGED_FLATTERY or is_correlated(tableau, n)
+    return Contest(tableau.fixed + contested, entrants[contested], rugged)
 
 
 def _misfits(fit: Fit, tableau: Tableau, d: int, gain: float) -> bool:
@@ -107,9 +126,13 @@ class Search:
     support and prunes it, since spare columns can absorb a shared factor that hides the right
     ones. One brings in a pair of adjacent columns that may only help together. Last come random
     *kicks*, which drop a few members and keep them out for one descent.
+
+    Unless the contest is rugged, it can gain only a percent or so. It then gets the first move, and
+    as many multiply-adds as X has ``entries``.
     """
 
-    def __init__(self, loss: Loss) -> None:
+    def __init__(self, loss: Loss, entries: int) -> None:
+        self._entries = entries
         self.budget = _BUDGET * (_LIKELIHOOD_SHARE if isinstance(loss, Likelihood) else 1)
         self._refuted: set[frozenset[int]] = set()  # supports that the model likes in vain
 
@@ -125,6 +148,8 @@ class Search:
             for slot in contest.slots.tolist():
                 if better := self._replace(block, fit, tableau, slot):
                     return better
+        if not contest.rugged:
+            self.budget = min(self.budget, self._entries)
         start, secure = tableau, set(np.delete(tableau.members, contest.slots).tolist())
         refill = max(self._refills(block, start, contest), key=lambda trial: trial.gain)
         if _promises(refill, start):
@@ -188,6 +213,8 @@ class Search:
         core.leave(contest.slots.tolist())
         pursuit = self._pursue(core)
         yield pursuit
+        if not contest.rugged and self.budget <= 0:
+            return
         # Each support that the beam tries costs a few times what a step of the pursuit did.
         cost = 4 * _BEAM_TRIALS * (pursuit.work - core.work + contest.slots.size * _OVERHEAD / 4)
         width = min(_BEAM_WIDTH, int(self.budget / cost))

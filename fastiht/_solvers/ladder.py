@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastiht._solvers.block import STALE, Block, Fit
-from fastiht._solvers.contest import CLOSE
+from fastiht._solvers.contest import CLOSE, is_correlated
 from fastiht._solvers.problem import Setup
 from fastiht._solvers.progress import Tick
 from fastiht._solvers.tableau import Tableau
@@ -20,11 +20,6 @@ from fastiht.losses import Likelihood
 
 # The first stage has at most this many units. Each later one doubles them.
 _FIRST_STAGE = 12
-# Columns count as correlated when a squared partial correlation passes the first of these, or when
-# the members explain the second share of a typical outsider.
-_CLOSE_NEIGHBOUR = 0.5
-_SHARED = 0.3
-
 
 class Rung(NamedTuple):
     """The best fit found of some size, in the solver's units and with any ridge in its deviance."""
@@ -78,9 +73,7 @@ class Ladder:
 
     def _learn(self, block: Block, fit: Fit, tableau: Tableau) -> None:
         """Keep whichever of a fit and its prunings beat the rungs."""
-        _, outside, closest = tableau.summary()
-        by_chance = 1 - tableau.size / self.setup.rows.size
-        self.correlated |= closest > _CLOSE_NEIGHBOUR or outside < (1 - _SHARED) * by_chance
+        self.correlated |= is_correlated(tableau, self.setup.rows.size)
         for rung in _prunings(block, fit, tableau):
             size = self._constraint.count(rung.support)
             old = self.rungs[size]

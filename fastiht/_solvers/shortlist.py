@@ -38,6 +38,9 @@ _GRADIENT_SHARE = 0.6
 _SWAP_SCORE = 0.85
 _PROBE_DEVIATIONS = 3
 
+# Beside the outsiders that may well enter, a block takes about k spare ones, up to this many.
+_MOST_SPARE = 64
+
 
 class Shortlist:
     """Says what a sweep must carry, and ranks the columns by the latest one.
@@ -58,6 +61,7 @@ class Shortlist:
         self, first: Floats, point: Evaluation, constraint: Sparsity, design: Design
     ) -> None:
         """Take the first sweep's gradient, and the point at which it was made."""
+        # At √(8d) outsiders, their Gram matrix costs half a dense sweep.
         self._affordable = (
             0 if design.is_matrix_free else int(math.sqrt(8 * first.size * design.fullness))
         )
@@ -74,16 +78,16 @@ class Shortlist:
         d, groups = self._signed.size, self._constraint.groups
         k = min(k, self._n, d)
         self._significant = math.sqrt(2 * math.log(d / max(k, 1)))  # noise gives k such scores
-        # A block takes about 2k outsiders, or more when more stand out from the noise. At √(8d),
-        # their Gram matrix costs half a dense sweep.
-        self._usual = (2 * k + 8) * (1 if groups is None else -(-d // int(groups.max() + 1)))
+        self._width = 1 if groups is None else -(-d // int(groups.max() + 1))
+        self._spare = min(k, _MOST_SPARE) + 8
+        self._usual = (k + self._spare) * self._width
         self._most = max(self._usual, self._affordable)
 
     def first(self, variance: float) -> Indices:
         """Return the columns for the first block, from the first sweep."""
         plain = self._constraint.is_plain
         self.gradient = (_without_echoes if plain else self._constraint.scores)(-self._signed)
-        return self.by_gradient(variance * self._point.typical_weight**2)
+        return self.by_gradient(variance * self._point.typical_weight**2, 0.0, self._usual)
 
     def request(self, fit: Fit, tableau: Tableau, probing: bool) -> Floats:
         """Return the vectors whose products with X score every column against a fit."""
@@ -104,14 +108,19 @@ class Shortlist:
             self._swap = (sizes[1:] + sizes[0] / self._weakest[:, None]).max(axis=0)
             self._swap -= _SWAP_SCORE - _PROBE_DEVIATIONS * error
 
-    def by_gradient(self, variance: float, level: float = 0.0) -> Indices:
-        """Return the best outsiders whose |g| is above ``level``, given the noise's variance."""
+    def by_gradient(self, variance: float, level: float, expected: int) -> Indices:
+        """Return the best outsiders whose |g| is above ``level``, if so many should enter.
+
+        More than the usual number are taken when they stand out from noise of this variance.
+        """
         qualified = (self.gradient > level).nonzero()[0]
-        if qualified.size <= self._usual:
+        usual = min(self._usual, 2 * (expected + self._spare * self._width))
+        if qualified.size <= usual:
             return qualified
         scores = self.gradient[qualified] if level else self.gradient
         significant = np.count_nonzero(scores > self._significant * math.sqrt(variance))
-        chosen = largest(scores, min(max(self._usual, int(significant)), self._most))
+        most = max(usual, self._affordable)
+        chosen = largest(scores, min(max(usual, int(significant)), most))
         return qualified[chosen] if level else chosen
 
     def by_correlation(self, support: Indices, held: Indices) -> Indices:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.linalg.lapack import dpotrf, dtrtri
 
 from fastiht._kernels import tableau as kernels
 from fastiht._kernels.blas import inner_products
@@ -20,6 +21,9 @@ _WORK_PER_CALL = 10**8
 _GRAM_ENTRIES = 2**19
 # BLAS forms a whole Gram matrix in the time that one row in so many takes, singly.
 _BATCH_SPEEDUP = 12
+
+# From this many columns, BLAS enters them together faster than the kernel does one by one.
+_BLOCKED_ENTRY = 64
 
 
 class Gram(NamedTuple):
@@ -180,6 +184,8 @@ class Tableau:
     def enter(self, columns: ArrayLike) -> None:
         """Add these columns in turn, passing over redundant ones, while there are slots."""
         new, batch = np.asarray(columns, np.int64), 1 + _WORK_PER_CALL // self._table.size
+        if new.size >= _BLOCKED_ENTRY and not self.size and self._enter_together(new):
+            return
         for first in range(0, new.size, batch):
             kernels.enter(self._table, self._members, *self.gram, new[first : first + batch])
 
@@ -211,6 +217,29 @@ class Tableau:
         floor[banned] = math.inf
         self.descend()
         floor[banned] = REDUNDANT * self._table[DIAGONAL, banned]
+
+    def _enter_together(self, new: Indices) -> bool:
+        """Fill an empty tableau by matrix products, unless some column would be passed over."""
+        m, size, known = self.width, new.size, self.gram.row_of[new]
+        if size > self.slots or known.min() < 0:
+            return False
+        correlation, outside, floor, diagonal = self._table[CORRELATION:, :m]
+        rows = self.gram.rows[known]
+        rows[np.arange(size), new] = diagonal[new]  # it includes any ridge
+        factor, failed = dpotrf(rows[:, new], lower=True)
+        if failed or not (factor.diagonal() ** 2 > floor[new]).all():
+            return False
+        root = dtrtri(factor, lower=True)[0]
+        # These are the columns' coordinates in an orthonormal basis for the members.
+        inside, pulls = inner_products(rows.T, root), root.dot(correlation[new])
+        self._table[:size, :m] = inner_products(inside, root.T).T
+        self._table[:size, m] = pulls.dot(root)
+        self._table[:size, m + 1 : m + 1 + size] = inner_products(root.T, root.T)
+        correlation -= inside.dot(pulls)
+        outside -= np.vecdot(inside, inside)
+        self._table[CORRELATION, m], floor[new] = -pulls.dot(pulls), math.inf
+        self._members[:size], self._members[SIZE] = new, size
+        return True
 
 
 def empty_table(

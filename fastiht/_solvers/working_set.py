@@ -152,7 +152,7 @@ class WorkingSet:
         # The first sweep ranks single columns exactly, so there is nothing to search for.
         simple = constraint.k == self._d or (constraint.k == 1 and setup.loss.is_quadratic)
         if self._mode != "fast" and not (simple and constraint.is_plain):
-            self._search = Search(setup.loss)
+            self._search = Search(setup.loss, self._n * self._d)
 
     def _solve_and_switch(self) -> None:
         """Find a support under the tempered loss, and take it as the start for the true one."""
@@ -206,15 +206,16 @@ class WorkingSet:
         shortlist.receive(products, support)
         summary, margin = shortlist.summary, close_margin(self.fit, self._d)
         level = 0.0 if room else entry_level(summary, margin)
-        contenders = shortlist.by_gradient(self.fit.variance, level)
+        entering = int(np.count_nonzero(shortlist.gradient**2 > summary.cheapest))
+        expected = min(entering + room, block.slots - block.fixed)
+        contenders = shortlist.by_gradient(self.fit.variance, level, expected)
         wanted = {*contenders.tolist(), *shortlist.by_correlation(support, held).tolist()}
         if not vacant and wanted.issubset(held.tolist()):
             return tableau
         rivals = tableau.rivals(_CARRIED * margin)[0]
         wanted.update(block.indices[rivals[rivals >= 0]].tolist())
         self._gather(np.array(sorted(wanted.difference(support.tolist())), np.int64))
-        entering = np.count_nonzero(shortlist.gradient[contenders] ** 2 > summary.cheapest)
-        return self._settle(min(int(entering) + room, block.slots - block.fixed))
+        return self._settle(expected)
 
     def _search_further(self, search: Search, tableau: Tableau) -> Tableau:
         if not self.block.constraint.is_plain:
@@ -222,7 +223,7 @@ class WorkingSet:
         contest, exact = find_contest(self.fit, tableau, self._d), self._mode == "exact"
         if contest is None and not exact:
             return tableau
-        if extra := self._more_columns(contest):
+        if (exact or contest.rugged) and (extra := self._more_columns(contest)):
             self._gather(np.setdiff1d(np.concatenate([self._held, *extra]), self.support))
             if not (tableau := self._settle(0)).holds_fixed:
                 return tableau
