@@ -117,7 +117,9 @@ def as_floats(value: Any, name: str) -> Floats:
 
 def column_names(X: Any) -> Labels | None:
     """Return the column labels of a pandas or Polars frame."""
-    return np.fromiter(X.columns, object) if _is_frame(X) else None
+    if not _is_frame(X):
+        return None
+    return np.array(X.columns, object)  # pandas gives a tuple for each of several levels
 
 
 def check_same_columns(names: Labels, expected: Labels, name: str, other: str) -> None:
@@ -200,7 +202,8 @@ def _from_frame(frame: Any, name: str) -> np.ndarray[Any, Any]:
     if not _is_frame(frame):
         return _from_frame(frame.to_frame(name), name)[:, 0]
     pandas = _index(frame) is not None
-    suspects = {dtype for dtype in set(frame.dtypes) if not _is_numeric(dtype)}
+    dtypes = set(frame.dtypes.tolist() if pandas else frame.dtypes)
+    suspects = {dtype for dtype in dtypes if not _is_numeric(dtype)}
     if suspects:
         refused = [
             f"{label!r} ({dtype})"
@@ -218,7 +221,7 @@ def _from_frame(frame: Any, name: str) -> np.ndarray[Any, Any]:
             )
         return np.asarray(frame, object)
     if pandas:
-        single = all(dtype.type in (np.float16, np.float32) for dtype in set(frame.dtypes))
+        single = all(dtype.type in (np.float16, np.float32) for dtype in dtypes)
         return np.asarray(frame.to_numpy(np.float32 if single else np.float64))
     return np.asarray(frame.to_numpy())
 

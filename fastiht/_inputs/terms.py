@@ -75,6 +75,9 @@ def as_groups(groups: Any, d: int, names: Labels | None) -> Indices | None:
             f"but it has shape {labels.shape}"
         )
     check_same_labels(groups, "groups", names)
+    if type(groups) is np.ndarray and groups.dtype.kind in "iu":  # a loop would outlast the solve
+        _, first, codes = np.unique(groups, return_index=True, return_inverse=True)
+        return first.argsort().argsort()[codes]
     numbers: dict[object, int] = {}
     codes = np.array([numbers.setdefault(label, len(numbers)) for label in labels.tolist()])
     for label, number in numbers.items():

@@ -50,14 +50,15 @@ def step_and_truncate(
     ``kept`` receives the positions of the largest entries of ``moved``, in no order. It is a
     heap with the weakest on top, which each new entry meets as soon as it is formed.
     """
-    for a in range(top, bottom, 2):  # two columns at a time share the loads of the slope
-        b, first, second = a + (a + 1 < bottom), 0.0, 0.0
+    # The forward product ran through the columns in order, so the last ones are still in cache.
+    for b in range(bottom - 1, top - 1, -2):  # two at a time share the loads of the slope
+        a, first, second = b - (b > top), 0.0, 0.0
         for i in range(slope.size):
             first, second = first + columns[a, i] * slope[i], second + columns[b, i] * slope[i]
         gradient[a], gradient[b] = first, second
-        for j in range(a, b + 1):
+        for j in range(b, a - 1, -1):
             moved[j] = coef[j] - rate * gradient[j]
-            node = kept.size - 1 - (j - top)  # the heap fills from its leaves
+            node = kept.size - (bottom - j)  # the heap fills from its leaves
             if node >= 0 or _ranks_below(moved, indices, kept[0], j):
                 kept[max(node, 0)] = j
                 _sift_down(kept, moved, indices, max(node, 0))

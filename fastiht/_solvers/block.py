@@ -1,8 +1,6 @@
 """Fits on a block of gathered columns, and the descent from one support to a better one."""
 
-from collections import deque
 from dataclasses import dataclass
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -142,11 +140,11 @@ class Block:
         """
         for _ in range(_MOST_MODELS):
             model = self.linearize(fit, expected)
-            if not model.holds_fixed or (tableau := self._descend(model, None, pairs)) is None:
+            if not model.holds_fixed or (tableau := self._descend(model, False, pairs)) is None:
                 return fit, model
             better = self.attempt(fit, tableau)
             if better is None:  # the model misled over many moves; it is surer of one
-                better = self.attempt(fit, self._descend(model, 1, pairs) or model)
+                better = self.attempt(fit, self._descend(model, True, pairs) or model)
                 if better is None:
                     return fit, model
             elif self.is_exact(tableau) and better.point.deviance > STALE * fit.point.deviance:
@@ -176,13 +174,13 @@ class Block:
                 new, inverse = cautious, None
         return self.refit(new, inverse=inverse, share=_ROUGH_SHARE)[0]
 
-    def _descend(self, model: Tableau, moves: int | None, pairs: bool) -> Tableau | None:
-        """Return a copy of the model after at most so many moves, or None if none helps."""
+    def _descend(self, model: Tableau, once: bool, pairs: bool) -> Tableau | None:
+        """Return a copy of the model after a descent or one move, or None if none helps."""
         if self.constraint.is_plain:
             tableau = model.copy()
-            return tableau if tableau.descend(moves=moves) else None
-        descent = UnitDescent(self.constraint, self.indices, self.fixed).moves(model, pairs)
-        return next(iter(deque(islice(descent, moves), maxlen=1)), None)
+            return tableau if tableau.descend(moves=1 if once else None) else None
+        descent = UnitDescent(self.constraint, self.indices, self.fixed)
+        return next(descent.moves(model, pairs), None) if once else descent.descend(model, pairs)
 
     def _breaks_sign(self, coef: Floats) -> bool:
         return self.constraint.positive and bool((coef[self.fixed :] < 0).any())

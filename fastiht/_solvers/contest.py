@@ -35,6 +35,9 @@ _RUGGED_FLATTERY = 0.8
 SURPLUS = (3, 12)
 # The multiply-adds that one solve may spend on the search: about a tenth of a second.
 _BUDGET = 4e8
+# A contest that is not rugged gets this many for each entry of X: about the time of one sweep.
+_CALM_SHARE = 0.25
+
 # A likelihood gets this share of that. Its model is too rough for a longer search to gain much.
 _LIKELIHOOD_SHARE = 0.15
 # A trial's calls from Python cost as much time as this many multiply-adds.
@@ -82,7 +85,7 @@ def close_margin(fit: Fit, d: int) -> float:
     return CLOSE * fit.variance * math.exp(flattery(*fit.columns.shape, d))
 
 
-def find_contest(fit: Fit, tableau: Tableau, d: int) -> Contest | None:
+def find_contest(loss: Loss, fit: Fit, tableau: Tableau, d: int) -> Contest | None:
     """Return the members whose place is in doubt, if any is.
 
     Single swaps say little about other supports when the residual still holds signal, or when a
@@ -97,7 +100,13 @@ def find_contest(fit: Fit, tableau: Tableau, d: int) -> Contest | None:
     contested = contested[np.argsort(-gains[contested], kind="stable")]
     size, n = fit.columns.shape
     rugged = flattery(size, n, d) > _RUGGED_FLATTERY or is_correlated(tableau, n)
+    rugged = rugged or _is_rough(loss, tableau)
     return Contest(tableau.fixed + contested, entrants[contested], rugged)
+
+
+def _is_rough(loss: Loss, tableau: Tableau) -> bool:
+    """Whether one swap changes so much of the fit that its model cannot judge the swap."""
+    return isinstance(loss, Likelihood) and tableau.size - tableau.fixed <= _FEW_MEMBERS
 
 
 def _misfits(fit: Fit, tableau: Tableau, d: int, gain: float) -> bool:
@@ -128,12 +137,12 @@ class Search:
     *kicks*, which drop a few members and keep them out for one descent.
 
     Unless the contest is rugged, it can gain only a percent or so. It then gets the first move, and
-    as many multiply-adds as X has ``entries``.
+    a part of the budget in proportion to the ``entries`` of X.
     """
 
     def __init__(self, loss: Loss, entries: int) -> None:
-        self._entries = entries
         self.budget = _BUDGET * (_LIKELIHOOD_SHARE if isinstance(loss, Likelihood) else 1)
+        self._calm_reserve = self._reserve = max(0.0, self.budget - _CALM_SHARE * entries)
         self._refuted: set[frozenset[int]] = set()  # supports that the model likes in vain
 
     @cached_property
@@ -144,18 +153,18 @@ class Search:
         self, block: Block, fit: Fit, tableau: Tableau, contest: Contest
     ) -> tuple[Fit, Tableau]:
         """Return the best fit found, and its model."""
-        if isinstance(block.loss, Likelihood) and tableau.size - tableau.fixed <= _FEW_MEMBERS:
+        if _is_rough(block.loss, tableau):
             for slot in contest.slots.tolist():
                 if better := self._replace(block, fit, tableau, slot):
                     return better
-        if not contest.rugged:
-            self.budget = min(self.budget, self._entries)
+        self._reserve = 0.0 if contest.rugged else self._calm_reserve
         start, secure = tableau, set(np.delete(tableau.members, contest.slots).tolist())
         refill = max(self._refills(block, start, contest), key=lambda trial: trial.gain)
         if _promises(refill, start):
             fit, tableau = self._verify(block, fit, refill) or (fit, start)
         failures = 0
-        while failures < _PATIENCE * contest.slots.size and self.budget > 0 and tableau.holds_fixed:
+        patience = _PATIENCE * contest.slots.size
+        while failures < patience and self.budget > self._reserve and tableau.holds_fixed:
             trial = self._kick(tableau, secure)
             if _promises(trial, tableau) and (better := self._verify(block, fit, trial)):
                 (fit, tableau), failures = better, 0
@@ -174,10 +183,7 @@ class Search:
     def _replace(
         self, block: Block, fit: Fit, tableau: Tableau, slot: int
     ) -> tuple[Fit, Tableau] | None:
-        """Try the best entrants by the model of the fit without one member.
-
-        With few members, that fit is too far from this one for this model to judge.
-        """
+        """Try the best entrants by the model of the fit without one member."""
         trial = tableau.copy()
         leaver = trial.leave([slot])
         smaller = block.realize(fit, trial)
@@ -213,11 +219,11 @@ class Search:
         core.leave(contest.slots.tolist())
         pursuit = self._pursue(core)
         yield pursuit
-        if not contest.rugged and self.budget <= 0:
+        if self._reserve and self.budget <= self._reserve:
             return
         # Each support that the beam tries costs a few times what a step of the pursuit did.
         cost = 4 * _BEAM_TRIALS * (pursuit.work - core.work + contest.slots.size * _OVERHEAD / 4)
-        width = min(_BEAM_WIDTH, int(self.budget / cost))
+        width = min(_BEAM_WIDTH, int((self.budget - self._reserve) / cost))
         if width > 1 and contest.slots.size > 1:
             yield self._beam(core, width)
         for surplus in SURPLUS:

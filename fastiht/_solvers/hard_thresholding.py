@@ -37,7 +37,7 @@ class HardThresholding(ABC):
 
     def __init__(self, loss: Loss, size: int, tol: float) -> None:
         self._loss, self._size, self._tol, self._n = loss, size, tol, loss.n_rows
-        self._iteration = 0
+        self._iteration, self._at_rest = 0, False
 
     def _begin(self, ceiling: float, step: float | None) -> None:
         """Set the step, given the worst deviance among zero, the start and the truncated start."""
@@ -71,6 +71,8 @@ class HardThresholding(ABC):
 
     def advance(self, last: bool) -> Status:
         self._iteration += 1
+        if self._at_rest and not last:  # a step that changed no bit would only repeat itself
+            return Status.RUNNING
         while (trial := self._try()) is None or (self._backtracks and not self._descends(trial)):
             if not self._backtracks:
                 raise self._divergence()
@@ -81,6 +83,7 @@ class HardThresholding(ABC):
         self.point = point = trial.point
 
         distance = norm(trial.after - trial.before)
+        self._at_rest = distance == 0 and self._tol == 0
         settled = distance < self._tol * norm(trial.before) or (distance == 0 and self._tol > 0)
         settled = settled and self._confirms()
         final = settled or last

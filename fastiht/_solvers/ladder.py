@@ -21,6 +21,7 @@ from fastiht.losses import Likelihood
 # The first stage has at most this many units. Each later one doubles them.
 _FIRST_STAGE = 12
 
+
 class Rung(NamedTuple):
     """The best fit found of some size, in the solver's units and with any ridge in its deviance."""
 

@@ -27,6 +27,9 @@ from fastiht.losses.squared import ComplexLoss, SquaredLoss
 from fastiht.results import Coefficients
 
 LARGEST_SUPPORT = 10_000
+# A complex coefficient is a group of two columns. Past so many, products beat a search among them.
+_MOST_GATHERED_COMPLEX = 40
+
 # A fit that is only a start ends at this share of the deviance.
 START_SHARE = 1e-3
 # The guard's prior on the fixed columns is this many times wider than on the others.
@@ -58,7 +61,8 @@ class Problem(NamedTuple):
     def starts_with_products(self) -> bool:
         """Whether gathered columns are dear, or slow to search, and a solve can do without them."""
         suits = issubclass(self.kind, SquaredLoss) and self.link is not SQUARE
-        dear = self.design.is_matrix_free or self.kind is ComplexLoss
+        many = self.kind is ComplexLoss and self.constraint.k > _MOST_GATHERED_COMPLEX
+        dear = self.design.is_matrix_free or many
         return suits and dear and self.search != "exact"
 
     @classmethod

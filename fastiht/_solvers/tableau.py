@@ -149,10 +149,9 @@ class Tableau:
         correlation, outside, floor, _ = self._table[CORRELATION:, : self.width]
         return np.where(outside > floor, correlation * correlation / outside, 0)
 
-    def group_gains(self, order: Indices, starts: Indices) -> Floats:
+    def group_gains(self, order: Indices, starts: Indices, widest: int) -> Floats:
         """Return the same for each group ``order[starts[g] : starts[g + 1]]``."""
-        gains, widest = np.empty(starts.size - 1), np.diff(starts).max()
-        scratch = np.empty((widest + 1, widest))
+        gains, scratch = np.empty(starts.size - 1), np.empty((widest + 1, widest))
         group_gains(self._table, self.members, self.gram.rows, order, starts, scratch, gains)
         return gains
 
@@ -211,7 +210,7 @@ class Tableau:
             left -= abs(made)
         return left < limit
 
-    def descend_without(self, banned: list[int]) -> None:
+    def descend_without(self, banned: list[int] | Indices) -> None:
         """Like `descend`, with some columns kept out."""
         floor = self._table[FLOOR]
         floor[banned] = math.inf

@@ -13,6 +13,11 @@ from fastiht.constraints import Sparsity, largest
 _SIGNED_TRIALS = 3
 # Pairs are swapped among this many of the cheapest units.
 _PAIRED = 6
+# Units are unrelated when no squared partial correlation, times a unit's columns, reaches this. If
+# then an outsider regains under the second share of a unit's cost, the dearer units are safe too.
+_UNRELATED = 0.2
+_HOPELESS = 0.4
+
 # Rounding could make a cycle, which ends after this many passes.
 _MOST_PASSES = 50
 
@@ -26,9 +31,26 @@ class UnitDescent:
         self._labels = np.concatenate([np.full(fixed, units.size), labels])
         self._order = fixed + labels.argsort(kind="stable")
         self._starts = np.concatenate([[0], np.bincount(labels).cumsum()])
+        self._widest = int(np.diff(self._starts).max(initial=1))
+
+    def descend(self, tableau: Tableau, pairs: bool) -> Tableau | None:
+        """Return the tableau at which no single move helps, or with ``pairs`` no two swaps.
+
+        Return None if this one is that already.
+        """
+        start = tableau
+        if self._constraint.groups is None:  # the plain descent is quick, and often keeps the signs
+            falling = (tableau.correlation <= 0) & (tableau.entry_gains() > 0)
+            (trial := tableau.copy()).descend_without(falling.nonzero()[0])
+            if trial.gain > tableau.gain and trial.coef[trial.fixed :].min(initial=1) > 0:
+                start = trial
+        best = None if start is tableau else start
+        for better in self.moves(start, pairs):
+            best = better
+        return best
 
     def moves(self, tableau: Tableau, pairs: bool) -> Iterator[Tableau]:
-        """Yield ever better tableaus, until no single move helps, or no pair of swaps either."""
+        """Yield the ever better tableaus of a descent."""
         best = tableau.copy()
         self._fit(best, self._units(best))
         if set(best.members.tolist()) != set(tableau.members.tolist()):
@@ -37,13 +59,16 @@ class UnitDescent:
             start = best
             while (grown := self._grow(best, [])) is not None:
                 yield (best := grown)
+            unrelated, doubted = best.summary().closest * self._widest < _UNRELATED, []
             for unit in self._units(best):
-                if (better := self._replace(best, [unit])) is not None:
+                better, regained = self._replace(best, [unit])
+                if better is not None:
                     yield (best := better)
-            for pair in combinations(
-                self._units(best)[:_PAIRED] if pairs and best is start else [], 2
-            ):
-                if (better := self._replace(best, list(pair))) is not None:
+                elif unrelated and regained < _HOPELESS:
+                    break
+                doubted.append(unit)
+            for pair in combinations(doubted[:_PAIRED] if pairs and best is start else [], 2):
+                if (better := self._replace(best, list(pair))[0]) is not None:
                     yield (best := better)
             if best is start:
                 return
@@ -54,18 +79,22 @@ class UnitDescent:
         units = np.unique(labels)
         return units[np.bincount(labels, tableau.costs())[units].argsort()].tolist()
 
-    def _replace(self, tableau: Tableau, leavers: list[int]) -> Tableau | None:
-        """Return a better tableau without these units, or as good a one with fewer, if any."""
+    def _replace(self, tableau: Tableau, leavers: list[int]) -> tuple[Tableau | None, float]:
+        """Return a better tableau without these units, or as good a one with fewer, if any.
+
+        The second value is the share of their cost that the best other units regain.
+        """
         trial, labels = tableau.copy(), self._labels[tableau.members].tolist()
         if not trial.leave(slot for slot, label in enumerate(labels) if label in leavers):
-            return None
+            return None, 1.0
         if self._constraint.positive:
             self._fit(trial, self._units(trial))
-        if trial.gain > tableau.gain - tableau.least / 2:  # they explained nothing
-            return trial
+        if (cost := tableau.gain - trial.gain) < tableau.least / 2:  # they explained nothing
+            return trial, 1.0
         for _ in leavers:
             trial = self._grow(trial, leavers) or trial
-        return trial if trial.gain > tableau.gain + tableau.least else None
+        net = trial.gain - tableau.gain
+        return trial if net > tableau.least else None, 1 + net / (cost or 1)
 
     def _grow(self, tableau: Tableau, banned: list[int]) -> Tableau | None:
         """Return the tableau with the best further unit, if there is room and one gains."""
@@ -75,7 +104,7 @@ class UnitDescent:
         if self._constraint.groups is None:
             gains = (tableau.entry_gains() * (tableau.correlation > 0))[self._order]
         else:
-            gains = tableau.group_gains(self._order, self._starts)
+            gains = tableau.group_gains(self._order, self._starts, self._widest)
         gains[units + banned] = 0
         best, bar = None, tableau.gain + tableau.least
         chosen = largest(gains, _SIGNED_TRIALS if self._constraint.positive else 1)

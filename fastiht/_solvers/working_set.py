@@ -18,7 +18,8 @@ from fastiht.links import SQUARE
 from fastiht.results import Coefficients, Status
 
 # An X of up to this many entries fits in cache, and one block of all its columns is quickest.
-_SMALL_ENTRIES = 2**16
+# A tall X may have half as many, since its whole Gram matrix is formed.
+_SMALL_ENTRIES = 2**17
 # Groups need a block's whole Gram matrix, so then X may have only this many columns too.
 _SMALL_GROUPED = 1024
 # A design is asked for the whole Gram matrix of up to this many columns.
@@ -168,7 +169,7 @@ class WorkingSet:
             self.tableau = self._settle(0)
 
     def _begin(self) -> Tableau:
-        small = self._n * self._d <= _SMALL_ENTRIES
+        small = self._n * self._d * (1 + (self._n > self._d)) <= _SMALL_ENTRIES
         small = small and (self.block.constraint.groups is None or self._d <= _SMALL_GROUPED)
         wanted = np.arange(self._d) if small else self._shortlist.first(self.fit.variance)
         if self._init is None:
@@ -220,14 +221,15 @@ class WorkingSet:
     def _search_further(self, search: Search, tableau: Tableau) -> Tableau:
         if not self.block.constraint.is_plain:
             return self._settle(0, pairs=True)
-        contest, exact = find_contest(self.fit, tableau, self._d), self._mode == "exact"
+        contest = find_contest(self.block.loss, self.fit, tableau, self._d)
+        exact = self._mode == "exact"
         if contest is None and not exact:
             return tableau
-        if (exact or contest.rugged) and (extra := self._more_columns(contest)):
+        if (exact or (contest and contest.rugged)) and (extra := self._more_columns(contest)):
             self._gather(np.setdiff1d(np.concatenate([self._held, *extra]), self.support))
             if not (tableau := self._settle(0)).holds_fixed:
                 return tableau
-            contest = find_contest(self.fit, tableau, self._d)
+            contest = find_contest(self.block.loss, self.fit, tableau, self._d)
         if contest is not None:
             self.fit, tableau = search.improve(self.block, self.fit, tableau, contest)
         if exact:

@@ -15,7 +15,7 @@ from fastiht.designs.compressed import Compressed
 from fastiht.designs.dense import Dense, is_native
 from fastiht.designs.device import DeviceArray
 from fastiht.designs.distributed import DaskArray
-from fastiht.designs.embedded import Embedded, Parts
+from fastiht.designs.embedded import ComplexArray, Embedded, Parts
 from fastiht.designs.measurements import Sensing
 from fastiht.designs.operators import Operator, is_operator
 
@@ -30,7 +30,7 @@ __all__ = [
 
 # An array with more entries is not converted whole if it is mapped from a file, or if that would
 # multiply its size.
-_LARGEST_CONVERTED = 2**22
+_LARGEST_CONVERTED = 2**20
 
 
 def as_design(X: Any) -> Design:
@@ -50,6 +50,9 @@ def as_embedded(X: Any) -> Embedded:
         return Parts(as_design(X), None)
     if isinstance(X, Design) or is_operator(X):
         return Embedded(_from_storage(X))
+    plain = type(X) in (np.ndarray, np.memmap) and X.dtype in (np.complex64, np.complex128)
+    if plain and X.ndim == 2 and X.flags.c_contiguous and X.flags.aligned:
+        return ComplexArray(np.asarray(X))
     xp = namespace(X) if is_on_device(X) else np
     return Parts(as_design(xp.real(X)), as_design(xp.imag(X)))
 

@@ -20,6 +20,9 @@ _ENTRY_COST = 4
 # place in it.
 _ENTRIES_PER_PLACE = 8
 
+# Under this many multiply-adds, a dense Gram matrix is quicker than setting up SciPy's sparse one.
+_SMALL_GRAM = 3e7
+
 
 class Compressed(Summed):
     """CSR or CSC with float entries in order is used in place. Anything else is copied to that."""
@@ -51,20 +54,22 @@ class Compressed(Summed):
         totals = [self._product(np.stack([s, w, w]), not self._by_rows, True) for s, w in pairs]
         return np.zeros(self.shape[1]), _stacked(totals)
 
-    def gram(self, indices: Indices, weights: Floats | None) -> Floats:
-        block = self._select(indices)
-        return (
-            block.T @ (block if weights is None else block.multiply(weights[:, None]))
-        ).toarray()
-
-    def columns(self, indices: Indices) -> Floats:
-        return self._select(indices).toarray()
+    def gram(self, indices: Indices, weights: Floats | None) -> Floats | None:
+        if self.shape[0] * indices.size**2 < _SMALL_GRAM:
+            return None
+        rows, places, values = self._entries(indices)
+        values = values if weights is None else values * np.sqrt(weights[rows])
+        block = scipy.sparse.csc_array((values, (rows, places)), (self.shape[0], indices.size))
+        return (block.T @ block).toarray()
 
     def gather(self, indices: Indices, center: Floats, scale: Floats, out: Floats) -> None:
-        entries = self._select(indices).tocoo()
+        rows, places, values = self._entries(indices)
         spans = [slice(*span) for span in pool.split(len(out), pool.task_count(out.size))]
-        pool.run(np.copyto, [(out[span], -(center * scale)[span, None]) for span in spans])
-        out[entries.col, entries.row] = (entries.data - center[entries.col]) * scale[entries.col]
+        pool.run(np.copyto, [(out[span], (0 - center * scale)[span, None]) for span in spans])
+        out[places, rows] = (values - center[places]) * scale[places]
+
+    def columns(self, indices: Indices) -> Floats:
+        return self.gather_raw(indices).T
 
     def refuse_nonfinite(self) -> None:
         bad = np.flatnonzero(~np.isfinite(self._data))
@@ -119,38 +124,40 @@ class Compressed(Summed):
         total = layers[0] if along else reduce(operator.iadd, layers)
         return np.ascontiguousarray(total.T[: len(vectors)])
 
-    def _select(self, indices: Indices) -> Any:
-        """Return these columns as a sparse matrix."""
-        if not self._by_rows:
-            lengths = self._starts[indices + 1] - self._starts[indices]
-            starts = np.concatenate([[0], lengths.cumsum()])
-            found = np.repeat(self._starts[indices] - starts[:-1], lengths) + np.arange(starts[-1])
-            arrays = (self._data[found].astype(np.float64), self._index[found], starts)
-            return scipy.sparse.csc_array(arrays, (self.shape[0], indices.size))
-        wanted, distinct = np.zeros(self._n_places, bool), np.unique(indices)
+    def _entries(self, indices: Indices) -> tuple[Indices, Indices, Floats]:
+        """Return the row, the position in ``indices`` and the value of these columns' entries."""
+        if self._by_rows:
+            listed = self._find(indices)
+            listed = listed[self._index[listed].argsort(kind="stable")]
+            columns = self._index[listed]
+            first, last = columns.searchsorted(indices), columns.searchsorted(indices, "right")
+        else:
+            first, last = self._starts[indices], self._starts[indices + 1]
+        places = np.arange(indices.size).repeat(last - first)
+        found = np.arange(places.size) + (last - (last - first).cumsum())[places]
+        found = listed[found] if self._by_rows else found
+        rows = (
+            self._starts.searchsorted(found, "right") - 1 if self._by_rows else self._index[found]
+        )
+        return rows, places, self._data[found].astype(np.float64)
+
+    def _find(self, indices: Indices) -> Indices:
+        """Return the entries at these places."""
+        wanted = np.zeros(self._n_places, bool)
         wanted[indices] = True
         spans = pool.split(self._index.size, pool.task_count(self._index.size))
         parts: dict[int, Indices] = {}
 
         def find(first: int, last: int) -> None:
-            found, count = (
-                np.empty(0, np.int64),
-                64 + 2 * (last - first) * indices.size // wanted.size,
-            )
+            found = np.empty(0, np.int64)
+            count = 64 + 2 * (last - first) * indices.size // wanted.size
             while count > found.size:
                 found = np.empty(count, np.int64)
                 count = find_places(self._index, wanted, found, first, last)
             parts[first] = found[:count]
 
         pool.run(find, spans)
-        found = np.concatenate([parts[first] for first, _ in spans])
-        places = (
-            self._starts.searchsorted(found, "right") - 1,
-            distinct.searchsorted(self._index[found]),
-        )
-        values = self._data[found].astype(np.float64)
-        block = scipy.sparse.csc_array((values, places), (self.shape[0], distinct.size))
-        return block[:, distinct.searchsorted(indices)]
+        return np.concatenate([parts[first] for first, _ in spans])
 
 
 def _stacked(parts: list[Floats]) -> Floats:

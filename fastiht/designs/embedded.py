@@ -9,10 +9,14 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
 
+from fastiht._inputs.arrays import check_finite
 from fastiht._types import Floats, Indices
 from fastiht.designs.base import Design, FirstSweep, Moments
+from fastiht.designs.dense import Dense
+from fastiht.designs.operators import Operator
 
 
 def interleaved(values: NDArray[Any]) -> Floats:
@@ -44,7 +48,7 @@ class Embedded(Design):
 
 
 class Parts(Embedded):
-    """The real form of ``real + 1j * imaginary``, for two real designs or only the first."""
+    """The real form of a stored X: ``real + 1j * imaginary``, or only the first of those."""
 
     def __init__(self, real: Design, imaginary: Design | None) -> None:
         super().__init__(real)
@@ -65,29 +69,20 @@ class Parts(Embedded):
 
     def sweep(self, vectors: Floats) -> Floats:
         halves = np.concatenate([vectors[:, ::2], vectors[:, 1::2]])
-        total = np.zeros((len(vectors), self.source.shape[1]), np.complex128)
-        for part, unit in self._parts:
-            real, imaginary = np.split(part.sweep(halves), 2)
-            total += unit.conjugate() * (real + 1j * imaginary)
-        return interleaved(total)
+        real, imaginary = np.split(self._products(halves).conj(), 2)
+        return interleaved(real + 1j * imaginary)
 
     def columns(self, indices: Indices) -> Floats:
         distinct, places = np.unique(indices // 2, return_inverse=True)
-        total = np.zeros((distinct.size, self.source.shape[0]), np.complex128)
-        for part, unit in self._parts:
-            total += unit * part.gather_raw(distinct)
-        return interleaved(total[places] * np.where(indices % 2, 1j, 1)[:, None]).T
+        return interleaved(self._take(distinct)[places] * np.where(indices % 2, 1j, 1)[:, None]).T
 
     def weighted_sweep(self, slopes: Floats, weights: Floats) -> list[FirstSweep]:
         if (weights[:, ::2] != weights[:, 1::2]).any():
             return super().weighted_sweep(slopes, weights)
         halves = slopes[:, ::2].copy(), weights[:, ::2].copy()
-        found = [part.weighted_sweep(*halves) for part, _ in self._parts]
-        sweeps = []
-        for product, total, *parts in zip(
-            self.sweep(slopes), halves[1].sum(1), *found, strict=True
-        ):
-            means, spreads, norms = zip(*(moments for _, moments in parts), strict=True)
+        found, sweeps = self._moments(*halves), []
+        for product, total, parts in zip(self.sweep(slopes), halves[1].sum(1), found, strict=True):
+            means, spreads, norms = zip(*parts, strict=True)
             a, b = means[0], means[1] if means[1:] else 0
             # The first column of a pair holds a and b in turn, and the second −b and a.
             mean, gap = (
@@ -105,7 +100,61 @@ class Parts(Embedded):
         for part, _ in self._parts:
             part.refuse_nonfinite()
 
+    def _products(self, vectors: Floats) -> NDArray[Any]:
+        """Return ``vectors @ X``, for real vectors."""
+        return np.sum([unit * part.sweep(vectors) for part, unit in self._parts], axis=0)
+
+    def _take(self, indices: Indices) -> NDArray[Any]:
+        """Return ``X[:, indices].T``."""
+        return np.sum([unit * part.gather_raw(indices) for part, unit in self._parts], axis=0)
+
+    def _moments(self, slopes: Floats, weights: Floats) -> list[list[Moments]]:
+        """Return the moments of each part, under each set of weights."""
+        found = [part.weighted_sweep(slopes, weights) for part, _ in self._parts]
+        return [[moments for _, moments in parts] for parts in zip(*found, strict=True)]
+
     def _combine(self, product: Callable[[Design, Floats], Floats], coef: Floats) -> Floats:
         a, b = coef[::2].copy(), coef[1::2].copy()
         terms = [unit * (product(part, a) + 1j * product(part, b)) for part, unit in self._parts]
         return interleaved(np.sum(terms, axis=0))
+
+
+class ComplexArray(Parts):
+    """A complex array in C order, read in place as a real one with two columns for each."""
+
+    def __init__(self, array: NDArray[Any]) -> None:
+        self._both = _Columns(array)
+        super().__init__(Operator(scipy.sparse.linalg.aslinearoperator(array)), None)
+        self._parts = [(self._both, 1 + 0j)]
+
+    @property
+    def is_matrix_free(self) -> bool:
+        return False
+
+    def _products(self, vectors: Floats) -> NDArray[Any]:
+        return paired(self._both.sweep(vectors))
+
+    def _take(self, indices: Indices) -> NDArray[Any]:
+        return self._both.array.take(indices, axis=1).T
+
+    def _moments(self, slopes: Floats, weights: Floats) -> list[list[Moments]]:
+        return [
+            [Moments(*(values[part::2] for values in moments)) for part in (0, 1)]
+            for _, moments in self._both.weighted_sweep(slopes, weights)
+        ]
+
+    def _combine(self, product: Callable[[Design, Floats], Floats], coef: Floats) -> Floats:
+        conjugate = paired(coef).conj()
+        parts = [product(self._both, interleaved(unit * conjugate)) for unit in (1, 1j)]
+        return np.column_stack(parts).ravel()
+
+
+class _Columns(Dense):
+    """The real and imaginary part of each column in turn. Errors give positions in the array."""
+
+    def __init__(self, array: NDArray[Any]) -> None:
+        super().__init__(array.view(array.real.dtype))
+        self.array = array
+
+    def refuse_nonfinite(self) -> None:
+        check_finite(self.array, "X")

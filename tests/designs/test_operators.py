@@ -148,8 +148,10 @@ def test_a_wrong_or_missing_adjoint_is_caught(solve, d):
             solve(operator, y, 3)
 
 
-@pytest.fixture
-def waves():
+@pytest.fixture(params=["gathered", "by products"])
+def waves(request, monkeypatch):
+    if request.param == "by products":
+        monkeypatch.setattr("fastiht._solvers.problem._MOST_GATHERED_COMPLEX", 0)
     generator = np.random.default_rng(0)
     X = generator.normal(size=(80, 150, 2)) @ [1, 1j]
     return X, spikes(150, 4, generator, complex), generator.normal(size=(80, 2)) @ [0.01, 0.01j]
@@ -178,7 +180,8 @@ def test_complex_columns_at_any_scale_real_columns_and_a_warm_start(waves):
     (X, coef, _), scales = waves, np.geomspace(1e-8, 1e8, 150)
     result = solve_sparse(X * scales, pd.Series(X @ coef), 4)
     assert_allclose(result.coef * scales, coef, atol=1e-7)
-    assert solve_sparse(X * scales, X @ coef, 4, init=result).n_iter < result.n_iter
+    warm = solve_sparse(X * scales, X @ coef, 4, init=result)
+    assert warm.n_iter < max(3, result.n_iter)  # a gathered block takes two from any start
     assert_allclose(solve_sparse(X.real, X.real @ coef, 4).coef, coef, atol=1e-7)
 
 
