@@ -1,10 +1,12 @@
 """Timing, scoring and printing."""
 
 import math
+import os
 import statistics
 import time
 import tracemalloc
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -41,6 +43,12 @@ def peak_bytes(call, warm=False):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     return peak
+
+
+def private_bytes():
+    """Return Linux's count of this process's resident memory that no file backs."""
+    _, resident, shared, *_ = map(int, Path("/proc/self/statm").read_text().split())
+    return (resident - shared) * os.sysconf("SC_PAGE_SIZE")
 
 
 class AtItsBest:

@@ -92,10 +92,13 @@ def _as_phenotype(texts: Labels, ids: Labels, fam: Path) -> Floats:
         try:
             values[i] = np.nan if text.lower() in _MISSING_WORDS else float(text)
         except ValueError:
-            raise ValueError(
-                f"{fam} gives sample {i + 1} ({ids[i]}) the phenotype {text!r}, which is not a "
-                "number, NA or -9; the file must have no header, and a point for decimals"
-            ) from None
+            values[i] = np.inf
+    for position in np.flatnonzero(np.isinf(values))[:1]:
+        raise ValueError(
+            f"{fam} gives sample {position + 1} ({ids[position]}) the phenotype "
+            f"{texts[position]!r}, which is not a number, NA or -9; the file must have no header, "
+            "and a point for decimals"
+        )
     values[values == _MISSING_NUMBER] = np.nan
     levels = set(values[~np.isnan(values)].tolist())
     # With both 0 and 1 but no 2, they are the classes already.

@@ -10,6 +10,7 @@ from fastiht import reference
 from fastiht._kernels import pool
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.register_profile("long", deadline=None, database=None, max_examples=1000)
 settings.load_profile("seeded")
 
 

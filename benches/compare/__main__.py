@@ -5,7 +5,7 @@ import os
 import secrets
 import warnings
 
-from benches.compare import answers, designs, kernels, low_rank, models, onebit, speed
+from benches.compare import answers, designs, kernels, low_rank, models, onebit, process, speed
 
 SECTIONS = {
     "linear": speed.linear,
@@ -30,6 +30,8 @@ SECTIONS = {
     "files": designs.files,
     "dask": designs.dask,
     "scaling": designs.scaling,
+    "start-up": process.start_up,
+    "endurance": process.endurance,
 }
 
 

@@ -1,6 +1,5 @@
 """Each kind of design at full size, and how time and memory grow."""
 
-import os
 import tempfile
 import threading
 import time
@@ -12,7 +11,7 @@ import numpy as np
 import fastiht
 from benches import designs
 from benches.compare.peers import load
-from benches.measure import header, peak_bytes, relative_error, row, seconds
+from benches.measure import header, peak_bytes, private_bytes, relative_error, row, seconds
 from fastiht.designs import as_design
 
 K = 50
@@ -133,11 +132,9 @@ def _file_row(name, X, generator):
 
 
 def _peak_private_bytes(call):
-    """Watch Linux's count of resident pages that no file backs."""
     (worker := threading.Thread(target=call)).start()
     peak = 0
     while worker.is_alive():
-        _, resident, shared, *_ = map(int, Path("/proc/self/statm").read_text().split())
-        peak = max(peak, resident - shared)
+        peak = max(peak, private_bytes())
         time.sleep(0.002)
-    return peak * os.sysconf("SC_PAGE_SIZE")
+    return peak

@@ -82,7 +82,8 @@ def close_margin(fit: Fit, d: int) -> float:
 
     Where rows are few, the noise may be far stronger than the residual shows.
     """
-    return CLOSE * fit.variance * math.exp(flattery(*fit.columns.shape, d))
+    size, n = fit.columns.shape
+    return CLOSE * fit.variance * math.exp(flattery(size, n, d))
 
 
 def find_contest(loss: Loss, fit: Fit, tableau: Tableau, d: int) -> Contest | None:

@@ -1,102 +1,13 @@
-"""Every design behaves as the matrix that it stands for. A new design adds one line to DESIGNS."""
+"""Every design behaves as the matrix that it stands for. A new design adds one line to kinds.py."""
 
-import array_api_strict
-import dask.array
 import numpy as np
 import pytest
-import scipy.sparse
 from numpy.testing import assert_allclose
-from scipy.sparse.linalg import aslinearoperator
 
 import fastiht
-from fastiht.designs import as_design, as_embedded
-from fastiht.designs.chunked import Converted
-from fastiht.designs.genotypes import Genotypes, Samples
-from fastiht.designs.queries import Queries
-from tests import truth
+from tests.designs.kinds import DESIGNS, Products, WithColumns
 
 pytestmark = pytest.mark.usefixtures("route")
-
-
-class Products(fastiht.Design):
-    def __init__(self, matrix):
-        self.matrix, self.shape = matrix, matrix.shape
-
-    def forward(self, coef):
-        return self.matrix @ coef
-
-    def adjoint(self, slope):
-        return self.matrix.T @ slope
-
-
-class WithColumns(Products):
-    def columns(self, indices):
-        return self.matrix[:, indices]
-
-
-def seeded(X):
-    design = fastiht.GaussianDesign(*X.shape)
-    return design, design.toarray()
-
-
-def queries(X, step):
-    (n, d), bends = X.shape, np.where(np.arange(X.shape[1]) < 3, 0.5 * np.tanh(X[[0, -1]]), 0)
-    rows, batches = step * np.arange(n), np.arange(n) % 2
-    plain, bend = fastiht.GaussianDesign(step * n, d).toarray()[rows], bends[batches]
-    design = Queries(0, rows, batches, scipy.sparse.csr_array(bends))
-    return design, plain - (plain * bend).sum(axis=1, keepdims=True) * bend
-
-
-def stored_as(convert, adjust=np.asarray):
-    return lambda X: (as_design(convert(adjust(X))), adjust(X))
-
-
-def thinned(X):
-    return np.where(np.abs(X) > 2, X, 0)
-
-
-def on_device(dtype):
-    return lambda X: array_api_strict.asarray(
-        X.astype(dtype), device=array_api_strict.Device("device1")
-    )
-
-
-def genotypes(X, step):
-    calls = np.where(X > 3, np.nan, np.round(X) % 3)
-    rows, ids = step * np.arange(len(X)), np.arange(X.shape[1]).astype(object)
-    packed = truth.pack_genotypes(calls.repeat(step, axis=0))
-    return Genotypes(packed, Samples(rows, rows, rows, rows), ids, ids), truth.imputed(calls)
-
-
-def embedded(X, convert):
-    Z = (X + 1j * np.cos(X))[: -(-len(X) // 2), : -(-X.shape[1] // 2)]
-    return as_embedded(convert(Z)), np.kron(Z.real, np.eye(2)) + np.kron(Z.imag, [[0, -1], [1, 0]])
-
-
-DESIGNS = {
-    "C": lambda X: (as_design(X), X),
-    "Fortran": lambda X: (as_design(np.asfortranarray(X)), X),
-    "C float32": lambda X: (as_design(X.astype(np.float32)), X),
-    "Fortran float32": lambda X: (as_design(X.astype(np.float32, order="F")), X),
-    "products": lambda X: (Products(X), X),
-    "with columns": lambda X: (WithColumns(X), X),
-    "int8": stored_as(np.int8, np.round),
-    "Fortran bool": stored_as(lambda X: X.astype(bool, order="F"), lambda X: 1.0 * (X > 0)),
-    "converted": lambda X: (Converted(X.astype(">f4")), X),
-    "CSR": stored_as(scipy.sparse.csr_array, thinned),
-    "CSC float32": stored_as(lambda X: scipy.sparse.csc_matrix(X, dtype=np.float32), thinned),
-    "operator": stored_as(aslinearoperator),
-    "Dask": stored_as(lambda X: dask.array.from_array(X, [1 + side // 3 for side in X.shape])),
-    "device": stored_as(on_device(np.float64)),
-    "device float32": stored_as(on_device(np.float32)),
-    "genotypes": lambda X: genotypes(X, 1),
-    "some genotypes": lambda X: genotypes(X, 3),
-    "complex": lambda X: embedded(X, np.asarray),
-    "complex operator": lambda X: embedded(X, aslinearoperator),
-    "seeded": seeded,
-    "queries": lambda X: queries(X, 1),
-    "some queries": lambda X: queries(X, 3),
-}
 
 
 @pytest.fixture(params=DESIGNS)
