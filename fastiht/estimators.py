@@ -11,16 +11,10 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from fastiht._inputs.arrays import (
-    as_floats,
-    check_finite,
-    check_same_rows,
-    column_names,
-    is_missing,
-    refuse_entry,
-)
+from fastiht._inputs.arrays import as_floats, check_finite, is_missing, refuse_entry
 from fastiht._inputs.complex_values import is_complex
 from fastiht._inputs.devices import is_on_device, to_host
+from fastiht._inputs.labels import check_same_rows, column_names
 from fastiht._inputs.options import as_choice, as_sparsity
 from fastiht._inputs.terms import as_weights
 from fastiht._types import Floats

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from fastiht._inputs.arguments import Controls, as_matrix_start
-from fastiht._inputs.arrays import as_response, column_names
+from fastiht._inputs.arrays import as_response
+from fastiht._inputs.labels import column_names
 from fastiht._inputs.observed import as_observed
 from fastiht._inputs.options import as_number, as_rank
 from fastiht._solvers.driver import drive

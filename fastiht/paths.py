@@ -180,8 +180,8 @@ def sparse_path(
         fit_intercept=fit_intercept, covariates=covariates, sample_weight=sample_weight,
         offset=offset, groups=groups, positive=positive, l2=l2, search=search,
     )  # fmt: skip
-    with np.errstate(all="ignore"):
-        observations = count_observations(problem)
+    with serial_blas(), np.errstate(all="ignore"):
+        observations, counting_sweeps = count_observations(problem)
     if max_k is None:
         problem = problem.resized(_automatic_limit(problem, observations), "max_k")
     stops_early = max_k is None and problem.constraint.k > _ALWAYS_REACHED
@@ -203,7 +203,7 @@ def sparse_path(
             _standard_error(scores) if folds else None,
             problem.link,
             problem.source.labels(),
-            fitting.n_sweeps,
+            counting_sweeps + fitting.n_sweeps,
             _fits=tuple((problem.reported(final.coefficients), final.status) for final in finals),
             _d=problem.source.shape[1],
             _labels=(problem.covariate_names, problem.source.counted_alleles),

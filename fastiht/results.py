@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastiht._inputs.arrays import check_same_columns
 from fastiht._inputs.complex_values import is_complex
+from fastiht._inputs.labels import check_same_columns
 from fastiht._inputs.observed import as_positions
 from fastiht._inputs.options import check_dense_size
 from fastiht._inputs.terms import as_covariates, as_row_values

@@ -53,6 +53,8 @@ def route(request, monkeypatch):
     """Send small problems down the route for large ones too: shortlists, sweeps and threads."""
     if request.param == "in blocks":
         monkeypatch.setattr("fastiht._solvers.working_set._SMALL_ENTRIES", 0)
+        monkeypatch.setattr("fastiht._solvers.tableau._BLOCKED_ENTRY", 2)
+        monkeypatch.setattr("fastiht.designs.compressed._SMALL_GRAM", 0)
         monkeypatch.setattr(pool, "SERIAL_ENTRIES", 100)
 
 

@@ -8,6 +8,7 @@ from sklearn.model_selection import KFold, LeaveOneOut, StratifiedKFold
 
 import fastiht
 from fastiht import Status, datasets, solve_sparse, sparse_path
+from fastiht._kernels import products
 from tests import truth
 
 MODELS = {
@@ -243,3 +244,12 @@ def test_progress_is_shown_only_on_request(clean, capsys, function):
     assert capsys.readouterr() == ("", "")
     function(clean.X, clean.y, 3, progress=True)
     assert "loss=" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("ties", [False, True])
+def test_every_pass_over_X_is_counted(monkeypatch, ties):
+    X, y, _ = datasets.make_sparse(300, 2000, 4, seed=0)
+    passes, reduce = [], products._reduce
+    monkeypatch.setattr(products, "_reduce", lambda A, *a: passes.append(A.size) or reduce(A, *a))
+    path = sparse_path(X, y.round() if ties else y, 8, cv=3)
+    assert path.n_sweeps == passes.count(X.size)

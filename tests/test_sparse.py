@@ -226,3 +226,14 @@ def test_a_support_past_the_size_limit_is_refused_at_once():
 
     with pytest.raises(ValueError, match="at most 10,000"):
         solve_sparse(Huge(), np.ones(20_000), 10_001)
+
+
+@pytest.mark.parametrize("l2", [0, 0.05])
+def test_a_large_support_is_stationary_and_no_worse_than_the_true_one(l2):
+    X, y, coef = datasets.make_sparse(1500, 2000, 150, seed=3)
+    result, true = solve_sparse(X, y, 150, l2=l2), X[:, coef != 0]
+    gradient = (X @ result.coef - y) @ X / y.size + l2 * result.coef
+    assert_allclose(gradient[result.support], 0, atol=1e-9)
+    oracle = np.linalg.solve(true.T @ true + y.size * l2 * np.eye(150), y @ true)
+    least = np.mean((true @ oracle - y) ** 2) + l2 * oracle @ oracle
+    assert 2 * result.loss + l2 * result.coef @ result.coef <= least * (1 + 1e-9)

@@ -149,3 +149,14 @@ def test_a_bad_step_is_refused(iht, clean, step):
 def test_a_start_that_overflows_is_refused(iht, clean):
     with pytest.raises(ValueError, match="overflows at the start"):
         iht(clean.X, np.exp(clean.y), 3, link="exp", init=1e3 * clean.coef)
+
+
+def test_an_iterate_at_rest_is_not_stepped_again():
+    X, y, _ = datasets.make_sparse(200, 300, 4, link="linear_cosine", seed=1)
+    calls = []
+    link = fastiht.Link(lambda u: calls.append(1) or 2 * u + np.cos(u), lambda u: 2 - np.sin(u))
+    result = assert_same_iterates(X, y, 4, step=0.1, link=link, tol=0, max_iter=400)
+    assert result.n_iter == 400
+    calls.clear()
+    iterates(fastiht.iht, X, y, 4, step=0.1, link=link, tol=0, max_iter=400)
+    assert len(calls) < 200

@@ -5,8 +5,10 @@ from numbers import Real
 from typing import Any, NoReturn
 
 import numpy as np
+import scipy
 
 from fastiht._inputs.devices import is_on_device, to_host
+from fastiht._inputs.labels import check_same_labels, check_same_rows, is_frame, pandas_index
 from fastiht._types import Floats, Labels
 
 # The loss squares y, so larger values would overflow it.
@@ -60,17 +62,6 @@ def as_response(y: Any, X: object, shape: tuple[int, ...], name: str = "y") -> F
     return response
 
 
-def check_same_rows(first: object, name: str, second: object, other: str) -> None:
-    """Refuse to pair the rows of two pandas objects whose indexes differ."""
-    rows, entries = _index(first), _index(second)
-    if rows is not None and entries is not None and not rows.equals(entries):
-        raise ValueError(
-            f"{name} and {other} have different indexes, so their rows may not belong together; "
-            f"align them with {other}.loc[{name}.index], or pass {other}.to_numpy() to pair them "
-            "by position"
-        )
-
-
 def check_response_size(values: Floats, name: str) -> None:
     """Refuse measurements that are not finite, or whose squares would not be."""
     if (
@@ -93,13 +84,6 @@ def as_coefficients(value: Any, name: str, d: int, names: Labels | None) -> Floa
     return coef
 
 
-def check_same_labels(value: object, name: str, names: Labels | None) -> None:
-    """Refuse a series or a result that has X's column labels in another order."""
-    labels = getattr(value, "feature_names", _index(value))
-    if labels is not None and names is not None and set(labels) == set(names):
-        check_same_columns(np.array(labels, dtype=object), names, name, "X")
-
-
 def as_floats(value: Any, name: str) -> Floats:
     """Return float32 where that holds the values exactly, and float64 otherwise."""
     if type(value) is not np.ndarray:
@@ -115,22 +99,11 @@ def as_floats(value: Any, name: str) -> Floats:
     return np.asarray(value, np.float32 if single else np.float64)
 
 
-def column_names(X: Any) -> Labels | None:
-    """Return the column labels of a pandas or Polars frame."""
-    if not _is_frame(X):
-        return None
-    return np.array(X.columns, object)  # pandas gives a tuple for each of several levels
-
-
-def check_same_columns(names: Labels, expected: Labels, name: str, other: str) -> None:
-    """Refuse to pair columns whose labels differ."""
-    for position, (found, wanted) in enumerate(zip(names, expected, strict=True)):
-        if found is not wanted and found != wanted:
-            how = "in another order than" if set(names) == set(expected) else "that differ from"
-            raise ValueError(
-                f"{name} has columns {how} those of {other}: "
-                f"column {position} is {found!r}, not {wanted!r}"
-            )
+def as_float_entries(matrix: Any, name: str) -> Any:
+    """Return a sparse matrix in COO form and float64, before its duplicates add up and overflow."""
+    entries = matrix.tocoo()
+    values = as_floats(entries.data, name).astype(np.float64)
+    return scipy.sparse.coo_array((values, (entries.row, entries.col)), matrix.shape)
 
 
 def check_finite(values: Floats, name: str, names: Labels | None = None) -> None:
@@ -167,14 +140,6 @@ def as_vector(value: Any, name: str) -> Floats:
     return vector.ravel() if vector.shape[1:] == (1,) else vector
 
 
-def _is_frame(value: Any) -> bool:
-    return hasattr(type(value), "to_numpy") and hasattr(type(value), "columns")
-
-
-def _index(value: Any) -> Any:
-    return value.index if hasattr(value, "iloc") else None
-
-
 def _unwrap(value: Any, name: str) -> np.ndarray[Any, Any]:
     """Return the plain array inside a frame, series, masked array or list."""
     if hasattr(value, "tocsr"):
@@ -183,7 +148,7 @@ def _unwrap(value: Any, name: str) -> np.ndarray[Any, Any]:
         )
     if is_on_device(value):
         return to_host(value)
-    if _is_frame(value) or hasattr(value, "to_frame"):
+    if is_frame(value) or hasattr(value, "to_frame"):
         return _from_frame(value, name)
     try:
         # np.ma also keeps the masks of the rows in a list, but it is slow on other input.
@@ -199,9 +164,9 @@ def _unwrap(value: Any, name: str) -> np.ndarray[Any, Any]:
 
 def _from_frame(frame: Any, name: str) -> np.ndarray[Any, Any]:
     """Convert a pandas or Polars frame or series, with NaN for its missing values."""
-    if not _is_frame(frame):
+    if not is_frame(frame):
         return _from_frame(frame.to_frame(name), name)[:, 0]
-    pandas = _index(frame) is not None
+    pandas = pandas_index(frame) is not None
     dtypes = set(frame.dtypes.tolist() if pandas else frame.dtypes)
     suspects = {dtype for dtype in dtypes if not _is_numeric(dtype)}
     if suspects:

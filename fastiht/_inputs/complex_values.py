@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastiht._inputs.arrays import as_coefficients, as_response, check_same_labels, check_same_rows
+from fastiht._inputs.arrays import as_coefficients, as_response
 from fastiht._inputs.devices import is_on_device, to_host
+from fastiht._inputs.labels import check_same_labels, check_same_rows
 from fastiht._types import Labels
 
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy
 
-from fastiht._inputs.arrays import as_floats, check_response_size, refuse_entry
+from fastiht._inputs.arrays import as_float_entries, as_floats, check_response_size, refuse_entry
 from fastiht._inputs.options import as_indices, as_rank
 from fastiht._types import Floats, Indices
 
@@ -86,10 +86,8 @@ def _stored_entries(matrix: Any) -> tuple[Indices, Indices, Floats]:
             f"observed is in {matrix.format.upper()} format, whose padding cannot be told from "
             "observed zeros; pass it in COO, CSR or CSC format"
         )
-    if matrix.dtype != np.float64:  # before duplicates add up, which could overflow
-        entries = matrix.tocoo()
-        values = as_floats(entries.data, "observed").astype(np.float64)
-        matrix = scipy.sparse.coo_array((values, (entries.row, entries.col)), matrix.shape)
+    if matrix.dtype != np.float64:
+        matrix = as_float_entries(matrix, "observed")
     rows = scipy.sparse.csr_array(matrix)
     rows.check_format()  # the kernels trust these indices
     if not rows.has_canonical_format:

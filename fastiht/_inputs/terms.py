@@ -4,15 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from fastiht._inputs.arrays import (
-    as_floats,
-    as_response,
-    check_finite,
-    check_same_labels,
-    check_same_rows,
-    column_names,
-    is_missing,
-)
+from fastiht._inputs.arrays import as_floats, as_response, check_finite, is_missing
+from fastiht._inputs.labels import check_same_labels, check_same_rows, column_names
 from fastiht._types import Floats, Indices, Labels
 
 # Each covariate is kept as a float64 row of X's width, and joins every Gram matrix.

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.linalg.blas import dnrm2
 
 from fastiht._solvers.gathered import GatheredColumns
+from fastiht._solvers.vectors import unit
 from fastiht._types import Floats
 from fastiht.constraints import Sparsity
 from fastiht.designs import Design
@@ -40,7 +41,7 @@ class BinaryThresholding:
 
     def direction(self) -> Floats:
         """Return the iterate as a unit vector, unless it is zero."""
-        return self._coef / (dnrm2(self._coef) or 1.0)
+        return unit(self._coef)
 
     def advance(self, last: bool) -> Status:
         moved = self._coef + self._step() / self._unit

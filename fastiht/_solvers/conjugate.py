@@ -5,8 +5,9 @@ import math
 import numpy as np
 from scipy.linalg.blas import dnrm2
 
-from fastiht._solvers.problem import Problem, fit_null
+from fastiht._solvers.problem import Problem
 from fastiht._solvers.refit import refit
+from fastiht._solvers.setup import fit_null
 from fastiht._types import EPSILON, Floats, Indices
 from fastiht.designs.fixed import FixedColumns
 from fastiht.designs.rows import Rows

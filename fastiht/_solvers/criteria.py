@@ -5,7 +5,8 @@ import math
 import numpy as np
 import scipy
 
-from fastiht._solvers.problem import Problem, Setup
+from fastiht._solvers.problem import Problem
+from fastiht._solvers.setup import Setup
 from fastiht._types import Floats, Indices
 from fastiht.designs.rows import are_counts
 from fastiht.losses import Likelihood
@@ -61,8 +62,8 @@ class Criteria:
         return bool(self._wary[first] - self._wary[k] <= noise)
 
 
-def count_observations(problem: Problem) -> float:
-    """Return how many independent observations the rows stand for.
+def count_observations(problem: Problem) -> tuple[float, int]:
+    """Return how many independent observations the rows stand for, and the sweeps that this took.
 
     A weight and a copy of a row both stress it, and add no evidence. So copies are merged, and the
     count is Kish's (Σw)² / Σw². But whole weights do count observations in a table of frequencies,
@@ -72,8 +73,8 @@ def count_observations(problem: Problem) -> float:
     present = weights > 0
     y, weights = y[present], weights[present]
     if issubclass(problem.kind, Likelihood) and (y % 1).any() and _counts_events(problem):
-        return float(weights.sum())
-    if np.unique(y).size < _DISTINCT * y.size:
+        return float(weights.sum()), 0
+    if tied := np.unique(y).size < _DISTINCT * y.size:
         probe = np.random.default_rng(0).standard_normal(problem.design.shape[1])
         marks = (problem.design @ probe)[present]
         for covariate in () if problem.covariates is None else problem.covariates[:, present]:
@@ -81,10 +82,10 @@ def count_observations(problem: Problem) -> float:
         patterns = _numbered(marks)
         copies = np.unique(np.column_stack([patterns, y]), axis=0, return_inverse=True)[1].ravel()
         if patterns.max() + 1 < _DISTINCT * (copies.max() + 1) and are_counts(weights):
-            return float(weights.sum())
+            return float(weights.sum()), 1
         weights = np.bincount(copies, weights).astype(np.float64)
     weights = weights / weights.max()
-    return float(weights.sum() ** 2 / weights.dot(weights))
+    return float(weights.sum() ** 2 / weights.dot(weights)), int(tied)
 
 
 def _counts_events(problem: Problem) -> bool:

@@ -1,7 +1,8 @@
 """The sparse solve, which starts with products alone where gathered columns would be dear."""
 
 from fastiht._solvers.conjugate import ConjugateThresholding
-from fastiht._solvers.problem import LARGEST_SUPPORT, Problem, set_up
+from fastiht._solvers.problem import LARGEST_SUPPORT, Problem
+from fastiht._solvers.setup import set_up
 from fastiht._solvers.working_set import WorkingSet
 from fastiht._types import Floats
 from fastiht.designs.rows import Rows

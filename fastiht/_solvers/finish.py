@@ -2,8 +2,8 @@
 
 from fastiht._solvers.block import Block, Fit, trusted_inverse
 from fastiht._solvers.collinear import descend_by_qr, is_unresolved
-from fastiht._solvers.problem import Setup
 from fastiht._solvers.refit import recedes
+from fastiht._solvers.setup import Setup
 from fastiht._solvers.tableau import Tableau
 from fastiht.losses import Likelihood
 from fastiht.results import Status

@@ -5,8 +5,8 @@ from abc import ABC, abstractmethod
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg.blas import dnrm2
 
+from fastiht._solvers.vectors import norm
 from fastiht._types import Floats
 from fastiht.exceptions import DivergenceError
 from fastiht.losses import Evaluation, Loss
@@ -116,8 +116,3 @@ class HardThresholding(ABC):
         if math.isnan(self.deviance):  # the link, not the step, may be at fault
             self._loss.link.check(self.point.predictor)
         return DivergenceError.for_step(self._step, self._natural_step(), self._iteration)
-
-
-def norm(vector: Floats) -> float:
-    """Return the Euclidean norm, without overflow."""
-    return float(dnrm2(vector)) if vector.size else 0.0

@@ -9,8 +9,8 @@ import numpy as np
 
 from fastiht._solvers.block import STALE, Block, Fit
 from fastiht._solvers.contest import CLOSE, is_correlated
-from fastiht._solvers.problem import Setup
 from fastiht._solvers.progress import Tick
+from fastiht._solvers.setup import Setup
 from fastiht._solvers.tableau import Tableau
 from fastiht._solvers.working_set import WorkingSet
 from fastiht._types import Floats, Indices

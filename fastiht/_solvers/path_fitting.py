@@ -1,6 +1,5 @@
 """A whole path: ladders on all rows and on the folds, then a closer look at some sizes."""
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,11 +8,13 @@ import numpy as np
 from fastiht._inputs.arguments import Controls
 from fastiht._inputs.folds import Fold
 from fastiht._solvers.block import Block, Fit
+from fastiht._solvers.contest import is_rugged
 from fastiht._solvers.criteria import Criteria
 from fastiht._solvers.finish import finish
 from fastiht._solvers.ladder import Ladder, Rung, climb_together, stages
-from fastiht._solvers.problem import Problem, set_up
+from fastiht._solvers.problem import Problem
 from fastiht._solvers.progress import Tick
+from fastiht._solvers.setup import set_up
 from fastiht._solvers.working_set import SEARCH_ENTRIES, WorkingSet
 from fastiht._types import Floats, Indices
 from fastiht.designs.rows import Rows
@@ -21,9 +22,6 @@ from fastiht.results import Coefficients, Status
 
 # This many fits share their sweeps, and hold their blocks at the same time.
 _TOGETHER = 12
-# Single swaps miss far better supports where columns are correlated, or where the best noise
-# columns could shrink the residual by e to this power.
-_FLATTERY = 1.0
 
 
 class Final(NamedTuple):
@@ -144,7 +142,7 @@ class PathFitting:
             return list(sizes)
         if self._problem.search == "fast" or n * d > SEARCH_ENTRIES:
             return []
-        return [k for k in sizes if ladder.correlated or 2 * k * math.log(d / k) > _FLATTERY * n]
+        return [k for k in sizes if ladder.correlated or is_rugged(self.setup.loss, k, n, d)]
 
     def _finish(self, k: int, rung: Rung) -> Final:
         """Bring a rung to the caller's tolerance, without the guard's ridge if it needs none."""

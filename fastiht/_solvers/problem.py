@@ -1,7 +1,5 @@
-"""A sparse problem as the caller posed it, and as the solvers see it."""
+"""The checked arguments of a sparse problem."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -10,30 +8,20 @@ from fastiht._inputs.arrays import as_coefficients, as_response
 from fastiht._inputs.complex_values import as_complex_response, as_complex_start, is_complex
 from fastiht._inputs.options import as_choice, as_count, as_flag, as_number, as_sparsity
 from fastiht._inputs.terms import as_covariates, as_groups, as_row_values, as_weights
-from fastiht._solvers.block import Block, Fit
 from fastiht._solvers.exact import check_size
-from fastiht._solvers.refit import evaluate, refit
-from fastiht._types import Floats, Indices, Labels
+from fastiht._types import Floats, Labels
 from fastiht.constraints import Sparsity
 from fastiht.designs import Design, as_design, as_embedded
 from fastiht.designs.embedded import Embedded, interleaved, paired
-from fastiht.designs.fixed import FixedColumns
 from fastiht.designs.rows import Rows
-from fastiht.designs.standardized import Standardized
 from fastiht.links import IDENTITY, SQUARE, Link, as_link
-from fastiht.losses import Likelihood, Loss, as_loss
-from fastiht.losses.likelihoods import GUARD_DEVIATION
+from fastiht.losses import Loss, as_loss
 from fastiht.losses.squared import ComplexLoss, SquaredLoss
 from fastiht.results import Coefficients
 
 LARGEST_SUPPORT = 10_000
 # A complex coefficient is a group of two columns. Past so many, products beat a search among them.
 _MOST_GATHERED_COMPLEX = 40
-
-# A fit that is only a start ends at this share of the deviance.
-START_SHARE = 1e-3
-# The guard's prior on the fixed columns is this many times wider than on the others.
-_FIXED_LATITUDE = 4
 
 
 class Problem(NamedTuple):
@@ -170,105 +158,3 @@ class Problem(NamedTuple):
                 "link='square' works with none of fit_intercept, covariates and offset, since its "
                 "spectral start assumes y = (X @ coef)²"
             )
-
-
-@dataclass(slots=True)
-class Setup:
-    """A problem on some of its rows, after the first sweep. Several solves can start from it.
-
-    Attributes
-    ----------
-    start_loss : Loss
-        The loss with which a solve begins: a tempered one, or ``loss`` itself.
-    null : Fit
-        A rough fit of ``start_loss`` on the fixed columns alone.
-    design : Standardized
-        X with unit columns, which are orthogonal to the fixed ones.
-    gradient : (d,)
-        Their products with the slope of ``null``.
-    """
-
-    problem: Problem
-    rows: Rows
-    loss: Loss
-    start_loss: Loss
-    fixed: FixedColumns
-    null: Fit
-    design: Standardized
-    gradient: Floats
-
-    def block(
-        self, loss: Loss, constraint: Sparsity, indices: Indices, columns: Floats, guarded: bool
-    ) -> Block:
-        """Return a block of these columns, after the fixed ones, with their ridge.
-
-        The *guard* is the ridge that stands in when no optimum exists.
-        """
-        fixed, l2, ridge = len(self.fixed.basis), self.problem.l2, None
-        if l2 or guarded:
-            guard = _guard(self.rows) if guarded else 0.0
-            ridge = np.full(indices.size, guard / _FIXED_LATITUDE**2)
-            root = np.sqrt(l2 * self.rows.size) * self.design.scale[indices[fixed:]]
-            ridge[fixed:] = root * root if l2 else guard
-        free = constraint.most_columns()
-        slots = fixed + free if ridge is not None else max(fixed, min(fixed + free, self.rows.size))
-        return Block(loss, constraint, indices, columns, fixed, slots, ridge, guarded)
-
-    def coefficients(self, support: Indices, coef: Floats) -> Coefficients:
-        """Return a fit in the caller's units, given the fixed columns' coefficients first."""
-        fixed, unit = len(self.fixed.basis), self.loss.unit
-        values = coef[fixed:] * self.design.scale[support]
-        constant, along = self.design.removed(support, values)
-        own = coef[:fixed].copy()
-        own[self.fixed.intercept :] -= along
-        intercept, effects = self.fixed.coefficients(own)
-        intercept = (intercept - constant) * unit
-        return Coefficients(support, self.loss.restore(values), intercept, effects * unit)
-
-
-def set_up(problem: Problem, row_sets: Sequence[Rows], losses: Sequence[Loss]) -> list[Setup]:
-    """Fit the fixed columns on each set of rows, and make one first sweep for them all."""
-    starts = [loss.tempered() or loss for loss in losses]
-    bases = [FixedColumns(rows, problem.intercept, problem.covariates) for rows in row_sets]
-    nulls = [fit_null(*parts) for parts in zip(starts, bases, row_sets, strict=True)]
-    slopes = [rows.lift(null.point.slope) for rows, null in zip(row_sets, nulls, strict=True)]
-    if len(row_sets) == 1 and row_sets[0].weights is None:
-        sweeps = [problem.design.first_sweep(slopes[0])]
-    else:
-        weights = [np.ones(rows.n) if rows.weights is None else rows.weights for rows in row_sets]
-        sweeps = problem.design.weighted_sweep(np.stack(slopes), np.stack(weights))
-    setups = []
-    for i, (product, moments) in enumerate(sweeps):
-        rows, fixed, point = row_sets[i], bases[i], nulls[i].point
-        design = Standardized(problem.design, moments, problem.intercept, rows)
-        design.n_sweeps = int(i == 0)
-        if len(fixed.basis) > fixed.intercept:
-            design.project_out(fixed.basis[fixed.intercept :])
-        if problem.l2:
-            design.allow_for(problem.l2 * rows.size / point.typical_weight**2)
-        gradient = design.convert(product, point.slope)
-        setups.append(Setup(problem, rows, losses[i], starts[i], fixed, nulls[i], design, gradient))
-    return setups
-
-
-def _guard(rows: Rows) -> float:
-    """Return the guard's ridge on the coefficient of a unit column."""
-    return 1 / (GUARD_DEVIATION**2 * rows.count)
-
-
-def fit_null(loss: Loss, fixed: FixedColumns, rows: Rows) -> Fit:
-    """Return a rough fit on the fixed columns alone."""
-    columns, size = fixed.basis, len(fixed.basis)
-    coef: Floats = np.zeros(size)
-    point = loss.evaluate_tilted(np.zeros(rows.size))
-    loss.check_start(point.deviance)
-    if size:
-        inverse = np.eye(size) if loss.is_quadratic else None
-        guard = _guard(rows) / _FIXED_LATITUDE**2
-        ridge = np.full(size, guard) if isinstance(loss, Likelihood) else None
-        coef, point, _ = refit(
-            loss, columns, coef, point, ridge, inverse=inverse, share=START_SHARE
-        )
-        if ridge is not None:
-            point = evaluate(loss, columns, coef)
-    return Fit(np.arange(size), columns, coef, point)

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from fastiht._solvers.hard_thresholding import HardThresholding, Trial, norm
+from fastiht._solvers.hard_thresholding import HardThresholding, Trial
+from fastiht._solvers.vectors import direction_of, norm
 from fastiht._types import Floats
 from fastiht.constraints import Sparsity
 from fastiht.designs import Design
@@ -52,10 +53,7 @@ class ProductThresholding(HardThresholding):
         self._coef, self._gradient = trial.after, None
 
     def _first_direction(self) -> tuple[float, Floats]:
-        gradient = self._first_gradient
-        direction = self._constraint.truncate(
-            gradient / np.abs(gradient).max() if gradient.any() else gradient + 1
-        )
+        direction = self._constraint.truncate(direction_of(self._first_gradient))
         return norm(direction), self._evaluate(direction).predictor
 
     def _evaluate(self, coef: Floats) -> Evaluation:

@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
-from fastiht._solvers.hard_thresholding import HardThresholding, Trial, norm
+from fastiht._solvers.hard_thresholding import HardThresholding, Trial
 from fastiht._solvers.span import Span
 from fastiht._solvers.subspace import exact_svd, truncate
+from fastiht._solvers.vectors import direction_of, norm
 from fastiht._types import Floats
 from fastiht.designs.measurements import Sensing
 from fastiht.losses import Evaluation, Loss
@@ -115,7 +116,6 @@ class RankThresholding(HardThresholding):
         return confirmed
 
     def _first_direction(self) -> tuple[float, Floats]:
-        gradient = self._first_gradient
-        scaled = gradient / np.abs(gradient).max() if gradient.any() else np.ones(gradient.shape)
-        direction = truncate(np.ascontiguousarray(scaled), self._size, None, _EXCESS).toarray()
+        scaled = np.ascontiguousarray(direction_of(self._first_gradient))
+        direction = truncate(scaled, self._size, None, _EXCESS).toarray()
         return norm(direction.ravel()), self._sensing.measure(direction)

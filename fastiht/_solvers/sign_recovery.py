@@ -8,6 +8,7 @@ from scipy.linalg.blas import dnrm2
 from scipy.special import expit
 
 from fastiht._solvers.sign_posterior import SignPosterior
+from fastiht._solvers.vectors import unit
 from fastiht._types import Floats, Indices
 from fastiht.constraints import largest
 from fastiht.designs import Design
@@ -77,8 +78,7 @@ class SignRecovery:
 
     def direction(self) -> Floats:
         """Return the posterior mean as a unit vector in the caller's units, unless it is zero."""
-        coef = self._coef()
-        return coef / (dnrm2(coef) or 1.0)
+        return unit(self._coef())
 
     def result(self, run: Run) -> OneBitResult:
         if self._posterior.indices.size > self._k:  # the solve is under way, or was stopped

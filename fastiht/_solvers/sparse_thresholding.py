@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fastiht._solvers.gathered import GatheredColumns
-from fastiht._solvers.hard_thresholding import HardThresholding, Trial, norm
+from fastiht._solvers.hard_thresholding import HardThresholding, Trial
 from fastiht._solvers.screening import Screen
+from fastiht._solvers.vectors import direction_of, norm
 from fastiht._types import Floats, Indices
 from fastiht.constraints import Sparsity, largest
 from fastiht.designs import Design
@@ -90,8 +91,7 @@ class SparseThresholding(HardThresholding):
 
     def _first_direction(self) -> tuple[float, Floats]:
         kept = self._constraint.select(self._screen.first_gradient)
-        direction = self._screen.first_gradient[kept]
-        direction = direction / np.abs(direction).max() if direction.any() else direction + 1
+        direction = direction_of(self._screen.first_gradient[kept])
         return norm(direction), self._evaluate(kept, direction).predictor
 
     def _try(self) -> Trial | None:

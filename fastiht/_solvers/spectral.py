@@ -7,7 +7,7 @@ of those, an *anchor*, shows the others far more clearly, and truncated power st
 
 import numpy as np
 
-from fastiht._solvers.problem import Setup
+from fastiht._solvers.setup import Setup
 from fastiht._types import Floats
 from fastiht.constraints import Sparsity, largest
 

@@ -5,10 +5,11 @@ import copy
 import numpy as np
 
 from fastiht._solvers.block import Block, Fit
-from fastiht._solvers.contest import SURPLUS, Contest, Search, close_margin, find_contest
+from fastiht._solvers.contest import Contest, close_margin, find_contest
 from fastiht._solvers.exact import best_subset, is_quick
 from fastiht._solvers.finish import finish
-from fastiht._solvers.problem import START_SHARE, Setup
+from fastiht._solvers.search import SURPLUS, Search
+from fastiht._solvers.setup import START_SHARE, Setup
 from fastiht._solvers.shortlist import Shortlist, entry_level
 from fastiht._solvers.spectral import spectral_start
 from fastiht._solvers.tableau import Tableau

@@ -5,17 +5,19 @@ from typing import Any, Literal
 import numpy as np
 import scipy
 
-from fastiht._inputs.arrays import as_matrix, column_names
+from fastiht._inputs.arrays import as_matrix
 from fastiht._inputs.complex_values import is_complex
 from fastiht._inputs.devices import is_on_device, namespace
+from fastiht._inputs.labels import column_names
 from fastiht._inputs.options import as_shape
 from fastiht.designs.base import Design
 from fastiht.designs.chunked import Converted
+from fastiht.designs.complex_array import ComplexArray
 from fastiht.designs.compressed import Compressed
 from fastiht.designs.dense import Dense, is_native
 from fastiht.designs.device import DeviceArray
 from fastiht.designs.distributed import DaskArray
-from fastiht.designs.embedded import ComplexArray, Embedded, Parts
+from fastiht.designs.embedded import Embedded, Parts
 from fastiht.designs.measurements import Sensing
 from fastiht.designs.operators import Operator, is_operator
 

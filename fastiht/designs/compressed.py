@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import scipy
 
-from fastiht._inputs.arrays import as_floats, refuse_entry
+from fastiht._inputs.arrays import as_float_entries, as_floats, refuse_entry
 from fastiht._kernels import pool
 from fastiht._kernels.compressed import across_lines, along_lines, count_faults, find_places
 from fastiht._types import Floats, Indices
@@ -32,9 +32,7 @@ class Compressed(Summed):
             raise ValueError(f"X must have 2 dimensions, got shape {matrix.shape}")
         self.shape = matrix.shape
         if matrix.format not in ("csr", "csc"):
-            entries = matrix.tocoo()  # widen first, since duplicates add up
-            values = as_floats(entries.data, "X").astype(np.float64)
-            matrix = scipy.sparse.csc_array((values, (entries.row, entries.col)), self.shape)
+            matrix = as_float_entries(matrix, "X").tocsc()
         self._by_rows = matrix.format == "csr"
         if self._adopt(matrix):
             copy = matrix.astype(np.float64, copy=True)

@@ -9,14 +9,10 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import scipy
 from numpy.typing import NDArray
 
-from fastiht._inputs.arrays import check_finite
 from fastiht._types import Floats, Indices
 from fastiht.designs.base import Design, FirstSweep, Moments
-from fastiht.designs.dense import Dense
-from fastiht.designs.operators import Operator
 
 
 def interleaved(values: NDArray[Any]) -> Floats:
@@ -117,44 +113,3 @@ class Parts(Embedded):
         a, b = coef[::2].copy(), coef[1::2].copy()
         terms = [unit * (product(part, a) + 1j * product(part, b)) for part, unit in self._parts]
         return interleaved(np.sum(terms, axis=0))
-
-
-class ComplexArray(Parts):
-    """A complex array in C order, read in place as a real one with two columns for each."""
-
-    def __init__(self, array: NDArray[Any]) -> None:
-        self._both = _Columns(array)
-        super().__init__(Operator(scipy.sparse.linalg.aslinearoperator(array)), None)
-        self._parts = [(self._both, 1 + 0j)]
-
-    @property
-    def is_matrix_free(self) -> bool:
-        return False
-
-    def _products(self, vectors: Floats) -> NDArray[Any]:
-        return paired(self._both.sweep(vectors))
-
-    def _take(self, indices: Indices) -> NDArray[Any]:
-        return self._both.array.take(indices, axis=1).T
-
-    def _moments(self, slopes: Floats, weights: Floats) -> list[list[Moments]]:
-        return [
-            [Moments(*(values[part::2] for values in moments)) for part in (0, 1)]
-            for _, moments in self._both.weighted_sweep(slopes, weights)
-        ]
-
-    def _combine(self, product: Callable[[Design, Floats], Floats], coef: Floats) -> Floats:
-        conjugate = paired(coef).conj()
-        parts = [product(self._both, interleaved(unit * conjugate)) for unit in (1, 1j)]
-        return np.column_stack(parts).ravel()
-
-
-class _Columns(Dense):
-    """The real and imaginary part of each column in turn. Errors give positions in the array."""
-
-    def __init__(self, array: NDArray[Any]) -> None:
-        super().__init__(array.view(array.real.dtype))
-        self.array = array
-
-    def refuse_nonfinite(self) -> None:
-        check_finite(self.array, "X")

@@ -10,6 +10,7 @@ from scipy.special import ndtri
 from fastiht._inputs.arguments import check_signs
 from fastiht._inputs.options import as_number, as_sparsity
 from fastiht._kernels.blas import serial_blas
+from fastiht._solvers.vectors import unit
 from fastiht._types import Floats
 from fastiht.constraints import largest
 from fastiht.designs import Design, as_design
@@ -101,8 +102,7 @@ def convex(X: Any, y: Any, k: int) -> OneBitResult:
 
 def soft_direction(a: Floats, gamma: float) -> Floats:
     """Return a, shrunk toward zero by gamma and normalised; or zero if nothing is left."""
-    shrunk = a - a.clip(-gamma, gamma) + 0.0  # with no negative zeros
-    return shrunk / (dnrm2(shrunk) or 1.0)
+    return unit(a - a.clip(-gamma, gamma) + 0.0)  # with no negative zeros
 
 
 def _correlate(design: Design, signs: Floats) -> Floats:

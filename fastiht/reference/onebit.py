@@ -8,7 +8,8 @@ from scipy.linalg import norm
 from scipy.special import ndtri
 
 from fastiht._inputs.arguments import check_measurement, check_signs
-from fastiht._inputs.arrays import as_matrix, check_finite, column_names
+from fastiht._inputs.arrays import as_matrix, check_finite
+from fastiht._inputs.labels import column_names
 from fastiht._inputs.options import as_choice, as_count, as_number, as_sparsity
 from fastiht._types import Floats
 from fastiht.exceptions import UNMATCHED_SIGNS, warn_if_unconverged

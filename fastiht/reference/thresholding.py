@@ -9,7 +9,8 @@ from scipy.linalg import norm
 from scipy.special import expit
 
 from fastiht._inputs.arguments import Controls, check_arguments
-from fastiht._inputs.arrays import as_matrix, check_finite, column_names
+from fastiht._inputs.arrays import as_matrix, check_finite
+from fastiht._inputs.labels import column_names
 from fastiht._inputs.options import as_choice, as_number
 from fastiht._types import Factors, Floats
 from fastiht.exceptions import DivergenceError, warn_if_unconverged

@@ -29,3 +29,12 @@ def test_more_entries_than_a_32_bit_offset_holds(order):
     y[-2:] = 3, -5
     result = fastiht.solve_sparse(X, y, 1)
     assert_allclose(result.coef[-2:], [0, -5])
+
+
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+def test_a_complex_array_in_C_order_is_read_in_place(dtype):
+    X = np.ones((3, 2), dtype)
+    design = fastiht.designs.as_embedded(X)
+    X[0, 0] = 2 + 5j
+    assert design.forward(np.array([1.0, 0, 0, 0]))[:2].tolist() == [2, 5]
+    assert design.adjoint(np.eye(6)[0])[:2].tolist() == [2, -5]
