@@ -90,11 +90,11 @@ def stored_as(kind, n, d, generator, folder):
     if kind == "memmap":
         np.save(Path(folder, "X.npy"), X)
         return np.load(Path(folder, "X.npy"), "r")
-    if kind in ("dask", "device"):
-        import array_api_strict
-        import dask.array
-
-        return dask.array.from_array(X, "32MiB") if kind == "dask" else array_api_strict.asarray(X)
+    if kind == "dask":
+        return importlib.import_module("dask.array").from_array(X, "32MiB")
+    if kind in ("device", "tensor"):  # an emulated device, and another library's array on the CPU
+        xp = importlib.import_module("array_api_strict")
+        return xp.asarray(X, device=xp.Device("device1") if kind == "device" else None)
     return X + 1j * X[::-1] if kind == "complex" else (20 * X).astype(kind)
 
 

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 from fastiht._inputs.arrays import as_floats, check_finite, is_missing, refuse_entry
 from fastiht._inputs.complex_values import is_complex
 from fastiht._inputs.devices import is_on_device, to_host
-from fastiht._inputs.labels import check_same_rows, column_names
+from fastiht._inputs.labels import check_same_rows, is_frame
 from fastiht._inputs.options import as_choice, as_sparsity
 from fastiht._inputs.terms import as_weights
 from fastiht._types import Floats
@@ -48,10 +48,11 @@ class _SparseModel(SelectorMixin, BaseEstimator):  # type: ignore[misc]
                     self.n_features_in_, self.feature_names_in_ = names.size, names
                 return X
             return validate_data(self, X, reset=reset, skip_check_array=True)
-        if column_names(X) is not None or np.ma.isMaskedArray(X):
-            as_floats(X, "X")  # scikit-learn would drop a mask, and not name a column of text
-        array = validate_data(self, X, reset=reset, dtype=_KEPT_TYPES, ensure_all_finite=False)
-        return array if column_names(X) is None else X
+        if is_frame(X):  # scikit-learn's check is slow on a wide frame, and names no column
+            return validate_data(self, X, reset=reset, skip_check_array=True)
+        if np.ma.isMaskedArray(X):
+            as_floats(X, "X")  # scikit-learn would drop the mask
+        return validate_data(self, X, reset=reset, dtype=_KEPT_TYPES, ensure_all_finite=False)
 
     def _read_target(self, X: Any, y: Any, **terms: Any) -> NDArray[Any]:
         if y is None:

@@ -237,3 +237,13 @@ def test_a_large_support_is_stationary_and_no_worse_than_the_true_one(l2):
     oracle = np.linalg.solve(true.T @ true + y.size * l2 * np.eye(150), y @ true)
     least = np.mean((true @ oracle - y) ** 2) + l2 * oracle @ oracle
     assert 2 * result.loss + l2 * result.coef @ result.coef <= least * (1 + 1e-9)
+
+
+def test_few_rows_for_each_nonzero_get_the_full_search():
+    """Single swaps miss several of these supports, though the columns are independent."""
+    problems = [datasets.make_sparse(30, 30, 8, noise=0, seed=seed) for seed in range(200)]
+
+    def misses(search):
+        return sum(solve_sparse(X, y, 8, search=search).loss > 1e-20 for X, y, _ in problems)
+
+    assert misses("auto") == 0 < misses("fast")

@@ -6,6 +6,7 @@ import secrets
 import statistics
 import warnings
 import zlib
+from collections import defaultdict
 
 import numpy as np
 
@@ -32,15 +33,26 @@ def main():
         timings[name] = measure(cell._replace(peers=dict) if options.alone else cell)
         row(name, *timings[name].cells())
         del cell
-    _summarize({name: timing for name, timing in timings.items() if timing.has_peer})
+    _summarize(timings)
 
 
 def _summarize(timings):
-    if timings:
-        mean = statistics.geometric_mean(timing.lead for timing in timings.values())
-        behind = [name for name, timing in timings.items() if timing.is_matched and timing.lead < 1]
-        print(f"\nGeometric mean over the {len(timings)} cells with a peer: {mean:.1f}×.")
-        print(f"Slower than a peer that reaches the same loss: {'; '.join(behind) or 'none'}.")
+    print()
+    header("Cells", "Count", "× floor", "Lead over a peer", "Least", "Lead over the reference")
+    groups = defaultdict(list)
+    for name, timing in timings.items():
+        groups[name.partition(":")[0]].append(timing)
+    for name, group in [*groups.items(), ("All", list(timings.values()))]:
+        leads = [timing.lead for timing in group if timing.has_peer]
+        others = [timing.lead for timing in group if timing.peer and not timing.has_peer]
+        floors = [timing.over_floor for timing in group if timing.floor]
+        row(name, len(group), _mean(floors), _mean(leads), min(leads, default=""), _mean(others))
+    behind = [name for name, t in timings.items() if t.has_peer and t.is_matched and t.lead < 1]
+    print(f"\nSlower than a peer that reaches the same loss: {'; '.join(behind) or 'none'}.")
+
+
+def _mean(ratios):
+    return statistics.geometric_mean(ratios) if ratios else ""
 
 
 if __name__ == "__main__":

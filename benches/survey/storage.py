@@ -13,7 +13,7 @@ from benches.survey.timing import REFERENCE, Cell, odd
 from fastiht import onebit, reference
 from fastiht.designs import as_design
 
-KINDS = ("array", "frame", *designs.KINDS)
+KINDS = ("array", "frame", "tensor", *designs.KINDS)
 _COMPLEX = ("fft", "complex")
 _OPERATORS = ("dct", "fft")
 _TAKE_COMPLEX = ("solve_sparse", "sparse_path", "iht")

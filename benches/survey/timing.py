@@ -67,9 +67,13 @@ class Timing(NamedTuple):
     def lead(self):
         return self.peer.seconds / self.ours.seconds
 
+    @property
+    def over_floor(self):
+        return self.ours.seconds / self.floor
+
     def cells(self):
         ours, peer, fast = self.ours, self.peer, self.fast
-        cells = [self.input, 1e3 * ours.seconds, ours.seconds / self.floor if self.floor else ""]
+        cells = [self.input, 1e3 * ours.seconds, self.over_floor if self.floor else ""]
         cells += [peer.name, self.lead, f"{peer.loss_over(ours):.3f}"] if peer else [""] * 3
         if peer and fast and (fast.seconds < ours.seconds / 1.5 or not fast.reaches(ours)):
             return [*cells, peer.seconds / fast.seconds, f"{fast.loss_over(ours):.3f}"]

@@ -18,13 +18,18 @@ def is_on_device(value: object) -> bool:
     )
 
 
+def shares_host_memory(array: Any) -> bool:
+    """Whether such an array is on the CPU in a type of NumPy's, so `to_host` copies nothing."""
+    return "cpu" in str(array.device).lower() and "bfloat" not in str(array.dtype)
+
+
 def namespace(array: Any) -> Any:
     """Return the array API's functions for this array."""
     return import_extra("array_api_compat", "device").array_namespace(array)
 
 
 def to_host(array: Any) -> NDArray[Any]:
-    """Copy a small array to NumPy."""
+    """Return an array as one of NumPy."""
     compat = import_extra("array_api_compat", "device")
     if compat.is_torch_array(array):
         return (array.float() if "bfloat16" in str(array.dtype) else array).numpy(force=True)

@@ -22,8 +22,12 @@ _TWINS = 0.95
 # the members explain the second share of a typical outsider.
 _CLOSE_NEIGHBOUR = 0.5
 _SHARED = 0.3
-# Single swaps begin to miss the true support of independent columns at about this flattery.
-_RUGGED_FLATTERY = 0.8
+# Single swaps begin to miss the true support of independent columns at about this crowding, less
+# the second number over √n for chance. A fit that has missed it leaves so many members contested
+# that they alone pass the third.
+_CROWDED = 1.05
+_BY_CHANCE = 3
+_DOUBTFUL = 0.3
 # A likelihood's model is rough with up to this many members.
 _FEW_MEMBERS = 3
 
@@ -36,7 +40,7 @@ class Contest(NamedTuple):
     rugged: bool  # whether a far better support may lie several swaps away
 
 
-def _flattery(size: int, n: int, d: int) -> float:
+def flattery(size: int, n: int, d: int) -> float:
     """The best ``size`` of d noise columns shrink a residual by about e to this power."""
     return 2 * size * math.log(max(1, d / max(1, size))) / n
 
@@ -46,9 +50,9 @@ def is_rough(loss: Loss, k: int) -> bool:
     return isinstance(loss, Likelihood) and k <= _FEW_MEMBERS
 
 
-def is_rugged(loss: Loss, k: int, n: int, d: int) -> bool:
-    """Whether single swaps can miss far better supports even among independent columns."""
-    return _flattery(k, n, d) > _RUGGED_FLATTERY or is_rough(loss, k)
+def _crowding(k: int, n: int, d: int) -> float:
+    """Return about twice the log of the number of supports, for each row that a fit leaves free."""
+    return (flattery(k, n, d) * n + 2 * k) / max(1, n - k)
 
 
 def is_correlated(tableau: Tableau, n: int) -> bool:
@@ -63,7 +67,7 @@ def close_margin(fit: Fit, d: int) -> float:
     Where rows are few, the noise may be far stronger than the residual shows.
     """
     size, n = fit.columns.shape
-    return CLOSE * fit.variance * math.exp(_flattery(size, n, d))
+    return CLOSE * fit.variance * math.exp(flattery(size, n, d))
 
 
 def find_contest(loss: Loss, fit: Fit, tableau: Tableau, d: int) -> Contest | None:
@@ -80,7 +84,9 @@ def find_contest(loss: Loss, fit: Fit, tableau: Tableau, d: int) -> Contest | No
     contested = (entrants[:-1] >= 0).nonzero()[0]
     contested = contested[np.argsort(-gains[contested], kind="stable")]
     n, k = fit.columns.shape[1], tableau.size - tableau.fixed
-    rugged = is_rugged(loss, k, n, d) or is_correlated(tableau, n)
+    crowded = _crowding(k, n, d) > _CROWDED - _BY_CHANCE / math.sqrt(n)
+    crowded = crowded and _crowding(contested.size, n, d) > _DOUBTFUL
+    rugged = crowded or is_rough(loss, k) or is_correlated(tableau, n)
     return Contest(tableau.fixed + contested, entrants[contested], rugged)
 
 

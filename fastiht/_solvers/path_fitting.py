@@ -1,6 +1,7 @@
 """A whole path: ladders on all rows and on the folds, then a closer look at some sizes."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from fastiht._inputs.arguments import Controls
 from fastiht._inputs.folds import Fold
 from fastiht._solvers.block import Block, Fit
-from fastiht._solvers.contest import is_rugged
+from fastiht._solvers.contest import flattery, is_rough
 from fastiht._solvers.criteria import Criteria
 from fastiht._solvers.finish import finish
 from fastiht._solvers.ladder import Ladder, Rung, climb_together, stages
@@ -22,6 +23,9 @@ from fastiht.results import Coefficients, Status
 
 # This many fits share their sweeps, and hold their blocks at the same time.
 _TOGETHER = 12
+
+# From this flattery, even independent columns give each size a search of its own.
+_HARD_FLATTERY = 0.8
 
 
 class Final(NamedTuple):
@@ -124,7 +128,7 @@ class PathFitting:
                 np.unique(np.concatenate([fit.support for fit in fits])),
                 self._rows(fold.test),
             )
-            columns, coef = problem.design.gather_raw(used), np.zeros((len(fits), used.size))
+            columns, coef = ladder.setup.design.raw(used), np.zeros((len(fits), used.size))
             for row, fit in zip(coef, fits, strict=True):
                 row[used.searchsorted(fit.support)] = fit.values
             linear = coef @ rows.select(columns) + np.array([[fit.intercept] for fit in fits])
@@ -142,7 +146,8 @@ class PathFitting:
             return list(sizes)
         if self._problem.search == "fast" or n * d > SEARCH_ENTRIES:
             return []
-        return [k for k in sizes if ladder.correlated or is_rugged(self.setup.loss, k, n, d)]
+        hard = [flattery(k, n, d) > _HARD_FLATTERY or is_rough(self.setup.loss, k) for k in sizes]
+        return list(sizes if ladder.correlated else compress(sizes, hard))
 
     def _finish(self, k: int, rung: Rung) -> Final:
         """Bring a rung to the caller's tolerance, without the guard's ridge if it needs none."""

@@ -11,6 +11,7 @@ from fastiht._solvers.refit import evaluate, refit
 from fastiht._types import Floats, Indices
 from fastiht.constraints import Sparsity
 from fastiht.designs.fixed import FixedColumns
+from fastiht.designs.remembered import RememberedColumns
 from fastiht.designs.rows import Rows
 from fastiht.designs.standardized import Standardized
 from fastiht.losses import Likelihood, Loss
@@ -88,10 +89,12 @@ def set_up(problem: Problem, row_sets: Sequence[Rows], losses: Sequence[Loss]) -
     else:
         weights = [np.ones(rows.n) if rows.weights is None else rows.weights for rows in row_sets]
         sweeps = problem.design.weighted_sweep(np.stack(slopes), np.stack(weights))
+    repeats = len(row_sets) > 1 or problem.design.is_matrix_free
+    source = RememberedColumns(problem.design) if repeats else None
     setups = []
     for i, (product, moments) in enumerate(sweeps):
         rows, fixed, point = row_sets[i], bases[i], nulls[i].point
-        design = Standardized(problem.design, moments, problem.intercept, rows)
+        design = Standardized(problem.design, moments, problem.intercept, rows, source)
         design.n_sweeps = int(i == 0)
         if len(fixed.basis) > fixed.intercept:
             design.project_out(fixed.basis[fixed.intercept :])

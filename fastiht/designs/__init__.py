@@ -7,7 +7,7 @@ import scipy
 
 from fastiht._inputs.arrays import as_matrix
 from fastiht._inputs.complex_values import is_complex
-from fastiht._inputs.devices import is_on_device, namespace
+from fastiht._inputs.devices import is_on_device, namespace, shares_host_memory, to_host
 from fastiht._inputs.labels import column_names
 from fastiht._inputs.options import as_shape
 from fastiht.designs.base import Design
@@ -118,7 +118,10 @@ def _from_storage(X: Any) -> Design:
         return Compressed(X)
     if is_operator(X):
         return Operator(X)
-    return DaskArray(X) if _is_dask_array(X) else DeviceArray(X)
+    if _is_dask_array(X):
+        return DaskArray(X)
+    design = DeviceArray(X)  # it also checks the array
+    return _from_array(to_host(X), False)[0] if shares_host_memory(X) else design
 
 
 def _from_array(X: Any, stack: bool) -> tuple[Design, tuple[int, ...], Literal["C", "F"]]:

@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import pairwise
+from operator import methodcaller
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,7 +29,7 @@ class Task(NamedTuple):
 
     band: int
     strip: int
-    work: Callable[[Dense], Any]
+    work: Callable[[Summed], Any]
 
 
 class Chunked(Summed):
@@ -49,21 +50,18 @@ class Chunked(Summed):
 
     def forward(self, coef: Floats) -> Floats:
         groups = [
-            [
-                Task(i, j, partial(Dense.forward, coef=coef[strip]))
-                for j, strip in _some(self._strips)
-            ]
+            [Task(i, j, methodcaller("forward", coef[strip])) for j, strip in _some(self._strips)]
             for i, _ in _some(self._bands)
         ]
         return np.concatenate(self._reduce(groups, sum))
 
     def sweep(self, vectors: Floats) -> Floats:
         return np.hstack(
-            self._down(lambda rows: partial(Dense.sweep, vectors=vectors[:, rows].copy()), sum)
+            self._down(lambda rows: methodcaller("sweep", vectors[:, rows].copy()), sum)
         )
 
     def totals(self, slopes: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
-        def work(rows: slice) -> Callable[[Dense], _Totals]:
+        def work(rows: slice) -> Callable[[Summed], _Totals]:
             return partial(
                 _Totals.of,
                 slopes[:, rows].copy(),
@@ -78,7 +76,7 @@ class Chunked(Summed):
         places = {j: np.flatnonzero(owners == j) for j in np.unique(owners).tolist()}
         groups = [
             [
-                Task(i, j, partial(Dense.columns, indices=indices[place] - self._strips[j].start))
+                Task(i, j, methodcaller("columns", indices[place] - self._strips[j].start))
                 for i, _ in _some(self._bands)
             ]
             for j, place in places.items()
@@ -100,16 +98,25 @@ class Chunked(Summed):
         )
 
 
-def run_on_chunk(work: Callable[[Dense], Any], chunk: Any) -> Any:
+def run_on_chunk(work: Callable[[Summed], Any], chunk: Any) -> Any:
     """Run a task with one kernel thread, since other chunks have the other cores."""
-    if type(chunk) in (np.ndarray, np.memmap) and chunk.dtype == np.float16:
-        bits = np.asarray(chunk if chunk.flags.forc else chunk.copy("K")).view(np.uint16)
-        chunk = np.empty_like(bits, np.float32)
-        bits.setflags(write=False)
-        widen(bits.ravel("K"), chunk.ravel("K"))
-    native = type(chunk) in (np.ndarray, np.memmap) and is_native(chunk)
     with pool.threads(1), np.errstate(all="ignore"):
-        return work(Dense(np.asarray(chunk) if native else as_matrix(chunk)))
+        return work(_as_stored(chunk))
+
+
+def _as_stored(chunk: Any) -> Summed:
+    if type(chunk) not in (np.ndarray, np.memmap) or chunk.dtype.kind not in "biuf":
+        return Dense(as_matrix(chunk))
+    if is_native(chunk := np.asarray(chunk)):
+        return Dense(chunk)
+    if chunk.size > 2 * _CHUNK_SIDE**2:  # such as a slice of a wider array
+        return Converted(chunk)
+    if chunk.dtype != np.float16:
+        return Dense(as_matrix(chunk))
+    bits = (chunk if chunk.flags.forc else chunk.copy("K")).view(np.uint16)
+    bits.setflags(write=False)
+    widen(bits.ravel("K"), (widened := np.empty_like(bits, np.float32)).ravel("K"))
+    return Dense(widened)
 
 
 class Converted(Chunked):
@@ -154,7 +161,7 @@ class _Totals(NamedTuple):
     weights: Floats
 
     @staticmethod
-    def of(slopes: Floats, weights: Floats | None, chunk: Dense) -> "_Totals":
+    def of(slopes: Floats, weights: Floats | None, chunk: Summed) -> "_Totals":
         sums = np.full(len(slopes), float(slopes.shape[1])) if weights is None else weights.sum(1)
         return _Totals(*chunk.totals(slopes, weights), sums)
 

@@ -47,9 +47,9 @@ class DeviceArray(Summed):
 
         def sums(rows: slice, block: Any) -> Any:
             shifted, w = block - origin, shares[:, rows]
-            return xp.stack(
-                [vectors[:, rows] @ block, w @ shifted, w @ (shifted * shifted)], axis=1
-            )
+            first = w @ shifted
+            shifted *= shifted
+            return xp.stack([vectors[:, rows] @ block, first, w @ shifted], axis=1)
 
         totals = to_host(sum(sums(*part) for part in self._rows(xp.float64)))
         return np.array(to_host(origin)), np.array(totals.reshape(-1, self.shape[1]))

@@ -6,6 +6,7 @@ import numpy as np
 
 from fastiht._types import EPSILON, Floats, Indices
 from fastiht.designs.base import Design, Moments
+from fastiht.designs.remembered import RememberedColumns
 from fastiht.designs.rows import Rows
 
 # A column whose spread is below this share of its mean is constant up to rounding.
@@ -30,14 +31,20 @@ class Standardized:
 
     A column with no variation becomes zero. The ``moments`` must be those of the weighted rows.
     ``n_sweeps`` counts its passes over X; of views that share one, the first counts it.
+    Columns are gathered from ``source``, if there is one.
     """
 
     def __init__(
-        self, design: Design, moments: Moments, centered: bool, rows: Rows | None = None
+        self,
+        design: Design,
+        moments: Moments,
+        centered: bool,
+        rows: Rows,
+        source: Design | RememberedColumns | None = None,
     ) -> None:
-        n, d = design.shape
-        self._design, self._centered, self._rows = design, centered, rows or Rows(n)
-        self.center = moments.mean if centered else np.zeros(d)
+        self._design, self._centered, self._rows = design, centered, rows
+        self._source = source or design
+        self.center = moments.mean if centered else np.zeros(design.shape[1])
         self._uncentered, norm = moments.norm, moments.spread if centered else moments.norm
         floor = _CONSTANT * moments.norm + _SMALLEST_NORM if centered else _SMALLEST_NORM
         self.scale = 1 / np.where(norm > floor, norm, np.inf)
@@ -87,13 +94,19 @@ class Standardized:
         """Write these columns to the rows of ``out``."""
         center, scale = self.center[indices], self.scale[indices]
         if self._rows.weights is None:
-            self._design.gather(indices, center, scale, out)
+            self._source.gather(indices, center, scale, out)
         else:
             whole = np.empty((indices.size, self._rows.n))
-            self._design.gather(indices, center, scale, whole)
+            self._source.gather(indices, center, scale, whole)
             out[:] = self._rows.restrict(whole)
         if self._covariates is not None:
             out -= (self._covariates[1][:, indices] * scale).T @ self._covariates[0]
+
+    def raw(self, indices: Indices) -> Floats:
+        """Return these columns as they are in X, on all its rows."""
+        out = np.empty((indices.size, self._rows.n))
+        self._source.gather(indices, np.zeros(indices.size), np.ones(indices.size), out)
+        return out
 
     def gram(self, indices: Indices) -> Floats | None:
         """Return these columns' Gram matrix, where the design has a quick and accurate way."""

@@ -4,6 +4,7 @@ import os
 import signal
 import tracemalloc
 
+import array_api_strict
 import array_api_strict as xp
 import dask
 import dask.array as da
@@ -16,6 +17,9 @@ import fastiht
 from fastiht import datasets, solve_sparse
 from fastiht.designs import as_design
 from fastiht.designs.chunked import Converted
+from fastiht.designs.dense import Dense
+from fastiht.designs.remembered import RememberedColumns
+from tests.designs.kinds import WithColumns
 
 
 @pytest.mark.parametrize("dtype", ["f8", ">f8", "f2", "i1", "i2", "i8"])
@@ -129,3 +133,33 @@ def test_a_cluster_gives_the_same_answer_even_when_a_worker_dies():
             assert result.n_sweeps == expected.n_sweeps > 1
         assert victims[0] not in client.run(os.getpid).values()
         assert fastiht.sparse_path(stored, y, 15, cv=3).best_k("ebic") == 12
+
+
+def test_a_tensor_on_the_cpu_is_read_in_place():
+    X = np.ones((3, 2))
+    design = as_design(array_api_strict.asarray(X))
+    X[0, 0] = 5
+    assert isinstance(design, Dense)
+    assert design.adjoint(np.eye(3)[0]).tolist() == [5, 1]
+
+
+def test_large_dask_chunks_that_are_slices_of_an_array(monkeypatch):
+    monkeypatch.setattr("fastiht.designs.chunked._CHUNK_SIDE", 16)
+    X, y, _ = fastiht.datasets.make_sparse(100, 1500, 4, seed=0)
+    result = fastiht.solve_sparse(dask.array.from_array(X, (50, 700)), y, 4)
+    assert_allclose(result.coef, fastiht.solve_sparse(X, y, 4).coef)
+
+
+@pytest.mark.parametrize("room", [0, 7, 30])
+def test_remembered_columns_are_read_once_while_there_is_room(monkeypatch, room):
+    monkeypatch.setattr("fastiht.designs.remembered._MOST_ENTRIES", 10 * room)
+    generator, read = np.random.default_rng(0), []
+    X = generator.standard_normal((10, 30))
+    design = WithColumns(X)
+    design.columns = lambda indices: read.extend(indices) or X[:, indices]
+    source, out = RememberedColumns(design), np.empty((5, 10))
+    for _ in range(40):
+        indices, (center, scale) = generator.permutation(30)[:5], generator.normal(size=(2, 5))
+        source.gather(indices, center, scale, out)
+        assert_allclose(out.T, (X[:, indices] - center) * scale)
+    assert (len(read) == 30) == (room == 30)
