@@ -15,6 +15,7 @@ nav:
   - Moving from other libraries: moving.md
   - The papers' claims: papers.md
   - Performance: performance.md
+  - Survey of every call: survey.md
   - Tracking speed with asv: benchmarks.md
   - Architecture: architecture.md
   - API reference: api.md

@@ -25,6 +25,12 @@ class SolveSparse(_Solve):
         self.prepare(*_workload(fastiht.solve_sparse, workload, link))
 
 
+class LargeSupport(_Solve):
+    def setup(self):
+        X, y, truth = datasets.make_sparse(4000, 6000, 300, seed=0)
+        self.prepare(partial(fastiht.solve_sparse, X, y, 300), truth)
+
+
 class Thresholding(_Solve):
     params = (["small", "medium", "wide"], ["fastiht", "reference"])
     param_names = ("workload", "implementation")

@@ -59,4 +59,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "IHTClassifier", "IHTRegressor"]
+    return list({*globals(), *__all__, "IHTClassifier", "IHTRegressor"})

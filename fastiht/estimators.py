@@ -243,7 +243,7 @@ class IHTClassifier(ClassifierMixin, _SparseModel):  # type: ignore[misc]
         self.classes_, codes = np.unique(labels, return_inverse=True)
         weights = as_weights(sample_weight, X, y, matrix.shape)
         if (
-            codes.size == matrix.shape[0]
+            0 < codes.size == matrix.shape[0]
             and np.ptp(codes if weights is None else codes[weights > 0]) == 0
         ):
             raise ValueError(

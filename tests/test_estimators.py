@@ -116,3 +116,9 @@ def test_a_missing_extra_is_named(monkeypatch, clean):
         fastiht.IHTRegressor()
     with pytest.raises(ImportError, match="'progress' extra"):
         fastiht.solve_sparse(clean.X, clean.y, 3, progress=True)
+
+
+@pytest.mark.parametrize("estimator", [IHTRegressor, IHTClassifier])
+def test_a_frame_with_no_rows(estimator):
+    with pytest.raises(ValueError, match="X is empty"):
+        estimator(3).fit(pd.DataFrame(np.empty((0, 20))), np.empty(0, bool))

@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 
 from fastiht._inputs.extras import import_extra
 
+_HOST_TYPES = ("float64", "float32", "float16", "int8", "uint8", "bool")
+
 
 def is_on_device(value: object) -> bool:
     """Whether this is an array of CuPy, PyTorch or another library that follows the array API."""
@@ -19,8 +21,8 @@ def is_on_device(value: object) -> bool:
 
 
 def shares_host_memory(array: Any) -> bool:
-    """Whether such an array is on the CPU in a type of NumPy's, so `to_host` copies nothing."""
-    return "cpu" in str(array.device).lower() and "bfloat" not in str(array.dtype)
+    """Whether such an array is on the CPU, in a type that is read in place."""
+    return "cpu" in str(array.device).lower() and str(array.dtype).split(".")[-1] in _HOST_TYPES
 
 
 def namespace(array: Any) -> Any:

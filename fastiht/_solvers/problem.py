@@ -20,8 +20,10 @@ from fastiht.losses.squared import ComplexLoss, SquaredLoss
 from fastiht.results import Coefficients
 
 LARGEST_SUPPORT = 10_000
-# A complex coefficient is a group of two columns. Past so many, products beat a search among them.
+# A complex coefficient is a group of two columns. Past so many, products are quicker than a search
+# among groups. With fewer complex rows for each, they find the true support more often.
 _MOST_GATHERED_COMPLEX = 40
+_ROWS_PER_GATHERED_COMPLEX = 10
 
 
 class Problem(NamedTuple):
@@ -49,8 +51,11 @@ class Problem(NamedTuple):
     def starts_with_products(self) -> bool:
         """Whether gathered columns are dear, or slow to search, and a solve can do without them."""
         suits = issubclass(self.kind, SquaredLoss) and self.link is not SQUARE
-        many = self.kind is ComplexLoss and self.constraint.k > _MOST_GATHERED_COMPLEX
-        dear = self.design.is_matrix_free or many
+        dear = self.design.is_matrix_free
+        if self.kind is ComplexLoss:
+            rows = self.y.size if self.weights is None else np.count_nonzero(self.weights)
+            most = min(_MOST_GATHERED_COMPLEX, int(rows) // 2 // _ROWS_PER_GATHERED_COMPLEX)
+            dear |= self.constraint.most_columns() > 2 * most
         return suits and dear and self.search != "exact"
 
     @classmethod

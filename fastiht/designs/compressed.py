@@ -9,6 +9,7 @@ import numpy as np
 import scipy
 
 from fastiht._inputs.arrays import as_float_entries, as_floats, refuse_entry
+from fastiht._inputs.options import as_indices
 from fastiht._kernels import pool
 from fastiht._kernels.compressed import across_lines, along_lines, count_faults, find_places
 from fastiht._types import Floats, Indices
@@ -67,7 +68,7 @@ class Compressed(Summed):
         out[places, rows] = (values - center[places]) * scale[places]
 
     def columns(self, indices: Indices) -> Floats:
-        return self.gather_raw(indices).T
+        return self.gather_raw(as_indices(indices, "indices", self.shape[1], "columns")).T
 
     def refuse_nonfinite(self) -> None:
         bad = np.flatnonzero(~np.isfinite(self._data))

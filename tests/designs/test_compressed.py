@@ -85,3 +85,9 @@ def test_bad_matrices(clean, kind):
         getattr(matrix, part)[position] = 10**6
         with pytest.raises(ValueError, match=message):
             fastiht.solve_sparse(matrix, clean.y, 3)
+
+
+@pytest.mark.parametrize("form", [sp.csr_array, sp.csc_array])
+def test_columns_may_repeat_or_count_from_the_end(form):
+    X, indices = np.triu(np.arange(30.0).reshape(5, 6)), np.array([-1, 2, -2, 2, 0])
+    assert_allclose(fastiht.designs.as_design(form(X)).columns(indices), X[:, indices])

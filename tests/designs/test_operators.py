@@ -232,3 +232,10 @@ def test_complex_iht_thresholds_by_modulus(waves):
 def test_complex_data_is_refused_where_it_cannot_work(waves, call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call(waves[0], waves[0] @ waves[1])
+
+
+def test_many_complex_nonzeros_for_the_rows_are_recovered():
+    generator = np.random.default_rng(0)
+    X = generator.standard_normal((80, 160)) + 1j * generator.standard_normal((80, 160))
+    result = solve_sparse(X, X[:, :40] @ np.exp(6.28j * generator.random(40)), 40)
+    assert result.support.tolist() == list(range(40))
