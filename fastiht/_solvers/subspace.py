@@ -23,9 +23,8 @@ _THREADED_SIDE = 500
 _EXTRA = 4
 # A start is dropped when a value that it gave falls short of the next estimate by this factor.
 _MISLED = 0.8
-# From this rank and below this side, a rotation costs more than a product, so a cold start takes
-# twice as many unchecked products.
-_SLOW_RANK = 10
+# Below this side, a rotation costs more than a product, so a cold start takes twice as many
+# unchecked products.
 _CHEAP_SIDE = 500
 # A warm start gets at least this many products when the extra vectors may be on the way to a
 # direction that it lacks: when the best has reached this share of the last wanted value.
@@ -130,7 +129,7 @@ def iterate(
         block[:known] = start[:known]
     if not known:
         # Random vectors are far off, so their first products need no check and no rotation.
-        for transposed in (False, True) * (1 + (rank >= _SLOW_RANK and min(A.shape) < _CHEAP_SIDE)):
+        for transposed in (False, True) * (1 + (min(A.shape) < _CHEAP_SIDE)):
             block = A.times(block, transposed)
             block /= dnrm2(block.ravel("K")) or 1.0
     block = orthonormal(block.T).T
