@@ -46,7 +46,7 @@ def start_up(_):
 
 
 def endurance(seeds):
-    """Solves of six kinds in turn, in one process. Every X is new, and wide enough for threads."""
+    """Solves of six kinds in turn, in one process. Each X is new, and most need threads."""
     header("Solves", "Private memory, MB", "Threads", "Python objects")
     for count in range(_SOLVES + 1):
         _solve(count, seeds[0] + count)

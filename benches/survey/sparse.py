@@ -55,9 +55,9 @@ def _linear(generator, n, d, k, *, asked=1.0, spread=1.4, **options):
     return fit_cell(X, mean + noise, round(asked * k), "" if asked == 1 else f" of {k}")
 
 
-def _with_term(generator, term):
+def _with_term(generator, term, columns="independent"):
     n, d, k = odd(generator, 1000), odd(generator, 6000), _about(generator, 16)
-    X, mean, noise = draw(generator, n, d, k, order=generator.choice(["C", "F"]))
+    X, mean, noise = draw(generator, n, d, k, columns=columns, order=generator.choice(["C", "F"]))
     unit = mean / mean.std()
     if term in LINKS:
         y = LINKS[term].f(unit) + generator.normal(0, 0.1, n)
@@ -146,6 +146,10 @@ CELLS = {
             *("intercept", "weights", "covariates", "groups", "positive", "l2"),
             *("logistic", "poisson", *LINKS),
         )
+    },
+    **{
+        f"term: {term}, Toeplitz": partial(_with_term, term=term, columns="Toeplitz")
+        for term in ("groups", "positive", "logistic")
     },
     "loop: tiny": partial(_loop, n=50, d=100, k=3),
     "loop: small": partial(_loop, n=100, d=250, k=6),

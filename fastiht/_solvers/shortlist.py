@@ -138,8 +138,9 @@ class Shortlist:
         jumps = np.abs(np.diff(self._signed))
         deviation = jumps.mean() * math.sqrt(math.pi / 2)
         pairs = (jumps > self._significant * deviation).nonzero()[0]
-        pairs = pairs[largest(jumps[pairs], self._usual // 2)]
-        best = largest(swap[neighbours], min(2 * self._usual, self._most))
+        # Each of these columns brings the rest of its group.
+        pairs = pairs[largest(jumps[pairs], self._usual // 2 // self._width)]
+        best = largest(swap[neighbours], min(2 * self._usual, self._most) // self._width)
         return np.concatenate([neighbours[best], adjacent, pairs, pairs + 1])
 
     def widest(self, count: int) -> Indices:
