@@ -247,3 +247,12 @@ def test_few_rows_for_each_nonzero_get_the_full_search():
         return sum(solve_sparse(X, y, 8, search=search).loss > 1e-20 for X, y, _ in problems)
 
     assert misses("auto") == 0 < misses("fast")
+
+
+def test_columns_that_share_weak_factors_get_the_full_search():
+    for seed in range(200):
+        X, _, coef = datasets.make_sparse(130, 400, 7, seed=seed)
+        generator = np.random.default_rng([seed, 1])
+        X = X + 0.3 * generator.normal(size=(130, 10)) @ generator.normal(size=(10, 400))
+        y = X @ coef + generator.normal(0, 0.4 * (X @ coef).std(), 130)
+        assert 2 * 130 * solve_sparse(X, y, 7).loss <= truth.rss(X, y, coef.nonzero()[0]) * 1.000001

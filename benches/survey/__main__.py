@@ -49,6 +49,8 @@ def _summarize(timings):
         row(name, len(group), _mean(floors), _mean(leads), min(leads, default=""), _mean(others))
     behind = [name for name, t in timings.items() if t.has_peer and t.is_matched and t.lead < 1]
     print(f"\nSlower than a peer that reaches the same loss: {'; '.join(behind) or 'none'}.")
+    beaten = [name for name, timing in timings.items() if timing.is_beaten]
+    print(f"Some peer reaches a lower loss: {'; '.join(beaten) or 'none'}.")
 
 
 def _mean(ratios):

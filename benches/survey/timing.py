@@ -54,6 +54,7 @@ class Timing(NamedTuple):
     floor: float | None
     peer: Entry | None
     fast: Entry | None
+    is_beaten: bool  # whether any peer has a clearly lower loss
 
     @property
     def has_peer(self):
@@ -99,7 +100,7 @@ def measure(cell):
         peers.append(entry(name, *AtItsBest(solve, _SPEND, _REST, bar)(X)))
     matched = [peer for peer in peers if peer.reaches(ours)]
     best = min(matched or peers, key=lambda p: p.seconds if matched else p.loss, default=None)
-    return Timing(cell.input, ours, floor, best, fast)
+    return Timing(cell.input, ours, floor, best, fast, not all(map(ours.reaches, peers)))
 
 
 def odd(generator, size, spread=1.4):

@@ -19,9 +19,9 @@ _MOSTLY_SIGNAL = 0.25
 # An outsider is a near twin of a member above this squared partial correlation.
 _TWINS = 0.95
 # Columns count as correlated when a squared partial correlation passes the first of these, or when
-# the members explain the second share of a typical outsider.
+# the members explain the second share of a typical outsider, beyond what chance gives.
 _CLOSE_NEIGHBOUR = 0.5
-_SHARED = 0.3
+_SHARED = 0.05
 # Single swaps begin to miss the true support of independent columns at about this crowding, less
 # the second number over √n for chance. A fit that has missed it leaves so many members contested
 # that they alone pass the third.
@@ -55,10 +55,10 @@ def _crowding(k: int, n: int, d: int) -> float:
     return (flattery(k, n, d) * n + 2 * k) / max(1, n - k)
 
 
-def is_correlated(tableau: Tableau, n: int) -> bool:
-    """Whether a member has a close neighbour, or the members share much with all columns."""
+def is_correlated(tableau: Tableau, n: int, shared: float = _SHARED) -> bool:
+    """Whether a member has a close neighbour, or the members explain this share of all columns."""
     _, outside, closest = tableau.summary()
-    return closest > _CLOSE_NEIGHBOUR or outside < (1 - _SHARED) * (1 - tableau.size / n)
+    return closest > _CLOSE_NEIGHBOUR or outside < (1 - shared) * (1 - tableau.size / n)
 
 
 def close_margin(fit: Fit, d: int) -> float:

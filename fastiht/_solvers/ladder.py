@@ -21,6 +21,9 @@ from fastiht.losses import Likelihood
 # The first stage has at most this many units. Each later one doubles them.
 _FIRST_STAGE = 12
 
+# Correlated columns cost a path a search at every size, so it asks them to share this much.
+_STRONGLY_SHARED = 0.3
+
 
 class Rung(NamedTuple):
     """The best fit found of some size, in the solver's units and with any ridge in its deviance."""
@@ -74,7 +77,7 @@ class Ladder:
 
     def _learn(self, block: Block, fit: Fit, tableau: Tableau) -> None:
         """Keep whichever of a fit and its prunings beat the rungs."""
-        self.correlated |= is_correlated(tableau, self.setup.rows.size)
+        self.correlated |= is_correlated(tableau, self.setup.rows.size, _STRONGLY_SHARED)
         for rung in _prunings(block, fit, tableau):
             size = self._constraint.count(rung.support)
             old = self.rungs[size]
