@@ -54,6 +54,7 @@ class Timing(NamedTuple):
     floor: float | None
     peer: Entry | None
     fast: Entry | None
+    is_scored: bool
     is_beaten: bool  # whether any peer has a clearly lower loss
 
     @property
@@ -75,7 +76,8 @@ class Timing(NamedTuple):
     def cells(self):
         ours, peer, fast = self.ours, self.peer, self.fast
         cells = [self.input, 1e3 * ours.seconds, self.over_floor if self.floor else ""]
-        cells += [peer.name, self.lead, f"{peer.loss_over(ours):.3f}"] if peer else [""] * 3
+        cells += [peer.name, self.lead] if peer else ["", ""]
+        cells.append(f"{peer.loss_over(ours):.3f}" if peer and self.is_scored else "")
         if peer and fast and (fast.seconds < ours.seconds / 1.5 or not fast.reaches(ours)):
             return [*cells, peer.seconds / fast.seconds, f"{fast.loss_over(ours):.3f}"]
         return [*cells, "", ""]
@@ -100,7 +102,8 @@ def measure(cell):
         peers.append(entry(name, *AtItsBest(solve, _SPEND, _REST, bar)(X)))
     matched = [peer for peer in peers if peer.reaches(ours)]
     best = min(matched or peers, key=lambda p: p.seconds if matched else p.loss, default=None)
-    return Timing(cell.input, ours, floor, best, fast, not all(map(ours.reaches, peers)))
+    beaten = not all(map(ours.reaches, peers))
+    return Timing(cell.input, ours, floor, best, fast, cell.loss is not None, beaten)
 
 
 def odd(generator, size, spread=1.4):

@@ -19,8 +19,6 @@ SURPLUS = (3, 12)
 _BUDGET = 4e8
 # A contest that is not rugged gets this many for each entry of X: about the time of one sweep.
 _CALM_SHARE = 0.25
-
-
 # A likelihood gets this share of that. Its model is too rough for a longer search to gain much.
 _LIKELIHOOD_SHARE = 0.15
 # A trial's calls from Python cost as much time as this many multiply-adds.
@@ -34,7 +32,6 @@ _BEAM_TRIALS = 3
 _PATIENCE = 6
 # The pairs of adjacent columns to try together: those whose gradients jump the most.
 _PAIRS = 8
-
 # Where the model is rough, each member is set against this many entrants.
 _ENTRANTS = 12
 # A kick drops at most this many members.
