@@ -1,10 +1,11 @@
 """Constraints: which coefficients are allowed. They never see X or y."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from fastiht._kernels.thresholding import TIE, TIED
+from fastiht._kernels.thresholding import TIE, TIE_MARGIN, TIED
 from fastiht._types import Floats, Indices
 
 
@@ -88,12 +89,16 @@ def _columns_of(units: Indices, groups: Indices) -> Indices:
 
 
 def largest(scores: Floats | Indices, count: int) -> Indices:
-    """Return the sorted positions of the ``count`` highest scores. Ties go to the lowest index."""
+    """Return the sorted positions of the ``count`` highest scores.
+
+    Floats that agree to about 11 digits tie, and ties go to the lowest index.
+    """
     if not 0 < count < scores.size:
         return np.arange(min(count, scores.size))
     level = np.partition(scores, -count)[-count]
-    chosen = (scores >= level).nonzero()[0]
+    margin = TIE_MARGIN * abs(level) if scores.dtype.kind == "f" and math.isfinite(level) else 0
+    chosen = (scores >= level - margin).nonzero()[0]
     surplus = chosen.size - count
     if surplus > 0:
-        return np.delete(chosen, (scores[chosen] == level).nonzero()[0][-surplus:])
+        return np.delete(chosen, (scores[chosen] <= level + margin).nonzero()[0][-surplus:])
     return chosen

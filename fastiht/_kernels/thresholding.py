@@ -8,8 +8,9 @@ from fastiht._types import Floats, Indices
 # Magnitudes are compared after rounding to this many units in the last place. Entries that are
 # equal in exact arithmetic then tie, in whatever order their sums were taken.
 TIE = 2**16
-# So a magnitude can tie with another from this share of it.
-TIED = 1 - 2 * TIE * 2.0**-52
+# So magnitudes can tie when they differ by up to this share, or when their ratio is TIED.
+TIE_MARGIN = 2 * TIE * 2.0**-52
+TIED = 1 - TIE_MARGIN
 
 
 @subroutine

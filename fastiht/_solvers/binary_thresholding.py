@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg.blas import dnrm2
 
 from fastiht._solvers.gathered import GatheredColumns
-from fastiht._solvers.vectors import unit
+from fastiht._solvers.vectors import unit, without_rounding
 from fastiht._types import Floats
 from fastiht.constraints import Sparsity
 from fastiht.designs import Design
@@ -51,12 +51,11 @@ class BinaryThresholding:
         if self._squared:
             self._coef = self.direction()
         if self._design.is_matrix_free:
-            self._predictor = self._design @ (self._coef / self._unit)
+            predictor = self._design @ (self._coef / self._unit)
         else:
             self._gathered.hold(kept)
-            self._predictor = self._gathered.forward(
-                self._coef[self._gathered.indices] / self._unit
-            )
+            predictor = self._gathered.forward(self._coef[self._gathered.indices] / self._unit)
+        self._predictor = without_rounding(predictor)  # whole entries often cancel exactly
         self.deviance = self._loss.misses(self._predictor)
         if not moved[kept].any():
             return Status.ZERO if kept.size else Status.CONVERGED

@@ -10,9 +10,9 @@ from scipy.special import ndtri
 from fastiht._inputs.arguments import check_signs
 from fastiht._inputs.options import as_number, as_sparsity
 from fastiht._kernels.blas import serial_blas
+from fastiht._kernels.thresholding import TIE_MARGIN, TIED
 from fastiht._solvers.vectors import unit
 from fastiht._types import Floats
-from fastiht.constraints import largest
 from fastiht.designs import Design, as_design
 from fastiht.links import sign_link
 from fastiht.results import OneBitResult, Status
@@ -21,7 +21,7 @@ from fastiht.results import OneBitResult, Status
 _FALSE_SHARE = 0.5
 # About this many entries pass it for each nonzero of a signal.
 _KEPT_PER_NONZERO = 1.5
-# The scale of X is read from the columns of this many largest entries of a.
+# The scale of X is read from the columns of this many largest entries of a, and of their ties.
 _SCALE_COLUMNS = 16
 
 
@@ -90,6 +90,7 @@ def convex(X: Any, y: Any, k: int) -> OneBitResult:
         a = _correlate(design, signs)
         peak = float(np.abs(a).max())
         gaps = (peak - np.abs(a)) / (peak or 1)  # unlike a itself, they keep near ties apart
+        gaps[gaps <= TIE_MARGIN] = 0
         if np.count_nonzero(gaps == 0) >= size:  # any k of the ties are a solution
             depth, weights = 0.0, np.zeros(a.size)
             weights[np.flatnonzero(gaps == 0)[:size]] = 1
@@ -102,7 +103,7 @@ def convex(X: Any, y: Any, k: int) -> OneBitResult:
 
 def soft_direction(a: Floats, gamma: float) -> Floats:
     """Return a, shrunk toward zero by gamma and normalised; or zero if nothing is left."""
-    return unit(a - a.clip(-gamma, gamma) + 0.0)  # with no negative zeros
+    return unit(np.where(TIED * np.abs(a) > gamma, a - a.clip(-gamma, gamma), 0.0))
 
 
 def _correlate(design: Design, signs: Floats) -> Floats:
@@ -115,10 +116,14 @@ def _default_gamma(design: Design, signs: Floats, sizes: Floats, k: int | None) 
 
     Outside the support, an entry of a is Gaussian noise with deviation ‖column‖ / n.
     """
-    n, d = design.shape
-    if k is not None and k <= 1:  # such a signal has at most k nonzeros, even approximately
-        return float(np.partition(sizes, -k - 1)[-k - 1]) if k < d else 0.0
-    norms = design.measure(largest(sizes, _SCALE_COLUMNS), signs)[1].norm
+    (n, d), peak = design.shape, float(sizes.max())
+    if k == 0 or not peak:
+        return peak
+    if k == 1:  # such a signal has one nonzero, even approximately
+        return float(sizes.max(where=sizes < TIED * peak, initial=0))
+    last = max(0, d - _SCALE_COLUMNS)
+    least = max(TIED * np.partition(sizes, last)[last], TIE_MARGIN * peak)
+    norms = design.measure(np.flatnonzero(sizes >= least), signs)[1].norm
     deviation = dnrm2(norms) / math.sqrt(norms.size) / n
 
     def level(kept: float) -> float:

@@ -17,6 +17,9 @@ from fastiht.links import sign_link
 from fastiht.reference.thresholding import keep_largest
 from fastiht.results import OneBitResult, Status
 
+# Numbers that differ by less than this share are equal but for rounding.
+_TIE = 2.0**-35
+
 
 def measure(
     X: Any, signal: Any, *, flip: float = 0.0, noise: float = 0.0, seed: Any = None
@@ -57,7 +60,7 @@ def passive(X: Any, y: Any, k: int | None = None, *, gamma: float | None = None)
     size = None if k is None else as_sparsity(k, d)
     a = _product(X, matrix, matrix.T, signs / n)
     level = _default_gamma(matrix, a, size) if gamma is None else as_number(gamma, "gamma")
-    coef = _unit(np.sign(a) * np.maximum(np.abs(a) - level, 0))
+    coef = _unit(np.sign(a) * (np.abs(a) - level) * ((1 - _TIE) * np.abs(a) > level))
     status = Status.CONVERGED if coef.any() or size == 0 else Status.ZERO
     history = np.array([-a @ coef])
     return OneBitResult(sign_link(), column_names(X), history, status, 1, coef, gamma=level)
@@ -82,6 +85,7 @@ def biht(X: Any, y: Any, k: int, *, loss: str = "l1", max_iter: int = 100) -> On
         coef = keep_largest(coef + _product(X, matrix, matrix.T, pull / n) / unit, k)
         coef = _unit(coef) if squared else coef
         predictor = _product(X, matrix, matrix, coef) / unit
+        predictor[np.abs(predictor) <= _TIE * np.abs(predictor).max()] = 0
         history.append(np.mean(np.where(predictor >= 0, 1, -1) != signs))
         if not (history[-1] and coef.any()):
             status = Status.CONVERGED if coef.any() or k == 0 else Status.ZERO
@@ -93,17 +97,20 @@ def biht(X: Any, y: Any, k: int, *, loss: str = "l1", max_iter: int = 100) -> On
 
 
 def _default_gamma(X: Floats, a: Floats, k: int | None) -> float:
-    (n, d), order = X.shape, np.argsort(-np.abs(a), kind="stable")
-    sizes, strongest = np.append(np.abs(a)[order], 0), X[:, order[:16]].astype(np.float64)
-    if k is not None and k <= 1:
-        return float(sizes[k])
+    (n, d), sizes = X.shape, np.sort(np.abs(a))[::-1]
+    if k == 0 or not a.any():
+        return float(sizes[0])
+    if k == 1:
+        return float(sizes[sizes < (1 - _TIE) * sizes[0]].max(initial=0))
+    least = max((1 - _TIE) * sizes[:16][-1], _TIE * sizes[0])
+    strongest = X[:, np.abs(a) >= least].astype(np.float64)
     deviation = norm(strongest.ravel()) / np.sqrt(strongest.size * n)
 
     def level(kept: Any) -> Any:
         return -deviation * ndtri(np.maximum(kept, 1) / d / 4)
 
     counts = np.arange(1, d + 1)
-    kept = int(counts[sizes[:d] > level(counts)].max(initial=0))
+    kept = int(counts[sizes > level(counts)].max(initial=0))
     return float(level(kept if k is None else np.sqrt(max(kept, 1) * min(1.5 * k, d))))
 
 

@@ -25,7 +25,7 @@ class Simulated(GaussianDesign):
 def test_passive_meets_its_optimality_conditions(a, gamma):
     result = onebit.passive(a[None], [1], gamma=gamma)
     coef, kept = result.coef, result.coef != 0
-    assert (np.abs(a[~kept]) <= gamma).all()
+    assert (np.abs(a[~kept]) <= gamma * (1 + 1e-10)).all()
     if kept.any():
         multiplier = a @ coef - gamma * np.abs(coef).sum()
         assert_allclose(a[kept] - gamma * np.sign(coef[kept]), multiplier * coef[kept], atol=1e-12)
