@@ -1,1 +1,0 @@
-"""Side-by-side tables. Run ``python -m benches.compare --help``."""

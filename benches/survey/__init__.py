@@ -1,1 +1,0 @@
-"""Every public call on inputs drawn from a seed, beside its best peer and its floor."""
