@@ -83,11 +83,12 @@ def apply_link(code: int, predictor: Floats, mean: Floats, derivative: Floats) -
 @kernel
 def squared_loss(y: Floats, mean: Floats, derivative: Floats, slope: Floats) -> float:
     """Return Σ (mean − y)², and write each row's slope (mean − y) · derivative."""
+    for i in range(y.size):
+        slope[i] = (mean[i] - y[i]) * derivative[i]
+    # A loop that also stores is vectorised or not by where its arrays lie, which changes a sum.
     total = 0.0
     for i in range(y.size):
-        residual = mean[i] - y[i]
-        slope[i] = residual * derivative[i]
-        total += residual * residual
+        total += (mean[i] - y[i]) * (mean[i] - y[i])
     return total
 
 
