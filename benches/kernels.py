@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastiht import datasets
-from fastiht._solvers.gathered import GatheredColumns
+from fastiht._solvers.thresholding.gathered import GatheredColumns
 from fastiht.constraints import Sparsity
 from fastiht.designs import as_design
 from fastiht.links import as_link

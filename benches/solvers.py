@@ -56,7 +56,7 @@ class OverReference:
 
 
 class Search:
-    """The further search, on a support that is contested because k is too large."""
+    """The further search, on a support with near ties because k is too large."""
 
     params = (["fast", "auto", "exact"],)
     param_names = ("search",)

@@ -11,9 +11,9 @@ from fastiht._types import Floats, Indices
 
 @dataclass(frozen=True)
 class Sparsity:
-    """At most ``k`` *units* are nonzero, and none is negative if ``positive``.
+    """At most ``k`` *groups* are nonzero, and none is negative if ``positive``.
 
-    A unit is a column, or all the columns with one number in ``groups``, which count from 0.
+    ``groups`` numbers each column's group from 0. Without it, each column is a group of its own.
     """
 
     k: int
@@ -27,12 +27,12 @@ class Sparsity:
     def resized(self, k: int) -> "Sparsity":
         return Sparsity(k, self.positive, self.groups)
 
-    def units(self, columns: Indices) -> Indices:
-        """Return the unit of each column."""
+    def group_of(self, columns: Indices) -> Indices:
+        """Return the group of each column."""
         return columns if self.groups is None else self.groups[columns]
 
     def count(self, columns: Indices) -> int:
-        """Return the number of units that these distinct columns belong to."""
+        """Return the number of groups that these distinct columns belong to."""
         return columns.size if self.groups is None else np.unique(self.groups[columns]).size
 
     def most_columns(self) -> int:
@@ -42,12 +42,12 @@ class Sparsity:
         return int(np.sort(np.bincount(self.groups))[::-1][: self.k].sum())
 
     def scores(self, values: Floats) -> Floats:
-        """Return, for each column, the norm of what the projection could keep of its unit."""
-        scores = self._unit_scores(values)
+        """Return, for each column, the norm of what the projection could keep of its group."""
+        scores = self._group_scores(values)
         return scores if self.groups is None else scores[self.groups]
 
     def whole(self, columns: Indices) -> Indices:
-        """Return these columns with the rest of their units."""
+        """Return these columns with the rest of their groups."""
         return columns if self.groups is None else _columns_of(self.groups[columns], self.groups)
 
     def select(self, values: Floats) -> Indices:
@@ -55,7 +55,7 @@ class Sparsity:
 
         Magnitudes that agree to about 11 digits tie, and ties go to the lowest index.
         """
-        kept = largest((self._unit_scores(values).view(np.int64) + TIE // 2) // TIE, self.k)
+        kept = largest((self._group_scores(values).view(np.int64) + TIE // 2) // TIE, self.k)
         if self.groups is not None:
             kept = _columns_of(kept, self.groups)
         return kept[values[kept] > 0] if self.positive else kept
@@ -66,7 +66,7 @@ class Sparsity:
         truncated[kept] = values[kept]
         return truncated
 
-    def _unit_scores(self, values: Floats) -> Floats:
+    def _group_scores(self, values: Floats) -> Floats:
         sizes = np.maximum(values, 0) if self.positive else np.abs(values)
         if self.groups is None:
             return sizes
@@ -82,9 +82,9 @@ class Sparsity:
         return TIED * float(np.partition(np.abs(values), -self.k)[-self.k])
 
 
-def _columns_of(units: Indices, groups: Indices) -> Indices:
+def _columns_of(wanted: Indices, groups: Indices) -> Indices:
     chosen = np.zeros(groups.size, bool)
-    chosen[units] = True
+    chosen[wanted] = True
     return chosen[groups].nonzero()[0]
 
 

@@ -9,12 +9,12 @@ from fastiht._inputs.labels import column_names
 from fastiht._inputs.observed import as_observed
 from fastiht._inputs.options import as_number, as_rank
 from fastiht._solvers.driver import drive
-from fastiht._solvers.factor_descent import FactorDescent
-from fastiht._solvers.factor_guard import GuardedDescent
-from fastiht._solvers.factor_objective import Objective
+from fastiht._solvers.low_rank.descent import FactorDescent
+from fastiht._solvers.low_rank.objective import Objective
+from fastiht._solvers.low_rank.separation import WatchedDescent
 from fastiht._types import Factors, Labels
+from fastiht._views.measurements import Entries, Measurements
 from fastiht.designs import as_sensing
-from fastiht.designs.measurements import Entries, Measurements
 from fastiht.exceptions import AnyResult, warn_if_unconverged
 from fastiht.links import Link, check_has_start
 from fastiht.losses import Likelihood, Loss, as_loss
@@ -163,9 +163,9 @@ def _solve(
     start = as_matrix_start(init, measurements.shape)
     check_has_start(loss.link, init)
 
-    def begin() -> FactorDescent | GuardedDescent:
+    def begin() -> FactorDescent | WatchedDescent:
         if isinstance(loss, Likelihood) and not (objective.l2 or objective.nuclear):
-            return GuardedDescent(objective, loss, rank, start, controls.tol)
+            return WatchedDescent(objective, loss, rank, start, controls.tol)
         return FactorDescent(objective, rank, start, controls.tol)
 
     return drive(begin, lambda solver, run: build(run, solver.factors()), loss, controls, names)

@@ -12,9 +12,9 @@ from fastiht._inputs.arguments import Controls
 from fastiht._inputs.folds import Fold, as_folds
 from fastiht._inputs.options import as_choice, check_dense_size
 from fastiht._kernels.blas import serial_blas
-from fastiht._solvers.criteria import count_observations
-from fastiht._solvers.path_fitting import PathFitting
-from fastiht._solvers.problem import Problem
+from fastiht._solvers.path.criteria import count_observations
+from fastiht._solvers.path.fitting import PathFitting
+from fastiht._solvers.problem.checks import Problem
 from fastiht._solvers.progress import progress_bar
 from fastiht._types import Floats, Labels
 from fastiht.exceptions import warn_if_unconverged
@@ -214,13 +214,13 @@ def sparse_path(
 
 
 def _automatic_limit(problem: Problem, observations: float) -> int:
-    """Return the most units that so many observations could identify."""
+    """Return the most groups that so many observations could identify."""
     d = problem.design.shape[1]
-    units = problem.constraint.count(np.arange(d))
+    groups = problem.constraint.count(np.arange(d))
     identified = (
-        units if 2 * d <= observations else observations / max(math.log(units), 2 * d / units)
+        groups if 2 * d <= observations else observations / max(math.log(groups), 2 * d / groups)
     )
-    return max(1, min(units, _LARGEST_AUTOMATIC * units // d, int(identified + 1e-9)))
+    return max(1, min(groups, _LARGEST_AUTOMATIC * groups // d, int(identified + 1e-9)))
 
 
 def _standard_error(scores: Floats) -> Floats:

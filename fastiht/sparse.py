@@ -5,11 +5,11 @@ from typing import Any
 
 from fastiht._inputs.arguments import Controls
 from fastiht._solvers.driver import drive
-from fastiht._solvers.escalation import Escalation
-from fastiht._solvers.problem import Problem
-from fastiht._solvers.setup import set_up
-from fastiht._solvers.working_set import WorkingSet
-from fastiht.designs.rows import Rows
+from fastiht._solvers.matrix_free.escalation import Escalation
+from fastiht._solvers.problem.checks import Problem
+from fastiht._solvers.problem.setup import set_up
+from fastiht._solvers.subset.working_set import WorkingSet
+from fastiht._views.rows import Rows
 from fastiht.exceptions import UNSETTLED_BY_PRODUCTS, warn_if_unconverged
 from fastiht.links import Link
 from fastiht.results import Run, SparseResult

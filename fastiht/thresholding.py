@@ -9,13 +9,13 @@ from fastiht._inputs.arguments import Controls, check_arguments
 from fastiht._inputs.complex_values import as_complex_response, as_complex_start, is_complex
 from fastiht._inputs.options import as_number, as_sparsity
 from fastiht._solvers.driver import drive
-from fastiht._solvers.product_thresholding import ProductThresholding
-from fastiht._solvers.rank_thresholding import RankThresholding
-from fastiht._solvers.sparse_thresholding import SparseThresholding
+from fastiht._solvers.thresholding.products import ProductThresholding
+from fastiht._solvers.thresholding.rank import RankThresholding
+from fastiht._solvers.thresholding.sparse import SparseThresholding
+from fastiht._views.measurements import Sensing
 from fastiht.constraints import Sparsity
 from fastiht.designs import as_design_or_sensing, as_embedded
 from fastiht.designs.embedded import interleaved, paired
-from fastiht.designs.measurements import Sensing
 from fastiht.exceptions import warn_if_unconverged
 from fastiht.links import IDENTITY, Link, as_link, check_has_start
 from fastiht.losses import SquaredLoss

@@ -135,15 +135,15 @@ def iterate(
     block = orthonormal(block.T).T
 
     product = A.times(block, False)
-    unit = dnrm2(product.ravel("K")) or 1.0
-    product /= unit
+    scale = dnrm2(product.ravel("K")) or 1.0
+    product /= scale
     # Hidden in this much energy, a direction that the start lacks may need more products to show.
     unseen = (m2 - known) * float(np.square(product[known:]).sum()) / max(1, width - known)
     s, outputs, inputs = _rotate(product, block, rank)
     norm = None
     for count in range(2, most + 1):
         product = A.times(outputs, count % 2 == 0)
-        product /= unit
+        product /= scale
         residual = product[:rank] - s[:rank, None] * inputs[:rank]
         before = s
         s, outputs, inputs = _rotate(product, outputs, rank)
@@ -153,7 +153,7 @@ def iterate(
         remaining = _remaining(np.vecdot(residual, residual), before, s, A.precision)
         error = float(s[rank:].dot(s[rank:]))
         if remaining > excess * error:  # a lower bound on the error did not suffice
-            norm = A.norm() / unit if norm is None else norm
+            norm = A.norm() / scale if norm is None else norm
             rounding = 100 * A.precision * norm * norm
             error = max(error, norm * norm - float(s[:rank].dot(s[:rank])) - rounding)
         converged = remaining <= excess * error + rank * (4 * A.precision * s[0]) ** 2
@@ -161,7 +161,7 @@ def iterate(
         if converged and (count >= _WARY_PRODUCTS or not known or clear):
             break
     left, right = (inputs, outputs) if count % 2 == 0 else (outputs, inputs)
-    return Factors(left[:rank].T.copy(), s[:rank] * unit, right[:rank].copy()), converged
+    return Factors(left[:rank].T.copy(), s[:rank] * scale, right[:rank].copy()), converged
 
 
 def _block_width(rank: int, start: Floats | None) -> int:

@@ -10,6 +10,7 @@ from fastiht._inputs.complex_values import is_complex
 from fastiht._inputs.devices import is_on_device, namespace, shares_host_memory, to_host
 from fastiht._inputs.labels import column_names
 from fastiht._inputs.options import as_shape
+from fastiht._views.measurements import Sensing
 from fastiht.designs.base import Design
 from fastiht.designs.chunked import Converted
 from fastiht.designs.complex_array import ComplexArray
@@ -18,7 +19,6 @@ from fastiht.designs.dense import Dense, is_native
 from fastiht.designs.device import DeviceArray
 from fastiht.designs.distributed import DaskArray
 from fastiht.designs.embedded import Embedded, Parts
-from fastiht.designs.measurements import Sensing
 from fastiht.designs.operators import Operator, is_operator
 
 __all__ = [

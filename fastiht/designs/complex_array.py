@@ -41,7 +41,7 @@ class ComplexArray(Parts):
 
     def _combine(self, product: Callable[[Design, Floats], Floats], coef: Floats) -> Floats:
         conjugate = paired(coef).conj()
-        parts = [product(self._both, interleaved(unit * conjugate)) for unit in (1, 1j)]
+        parts = [product(self._both, interleaved(factor * conjugate)) for factor in (1, 1j)]
         return np.column_stack(parts).ravel()
 
 

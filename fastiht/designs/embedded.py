@@ -98,11 +98,11 @@ class Parts(Embedded):
 
     def _products(self, vectors: Floats) -> NDArray[Any]:
         """Return ``vectors @ X``, for real vectors."""
-        return np.sum([unit * part.sweep(vectors) for part, unit in self._parts], axis=0)
+        return np.sum([factor * part.sweep(vectors) for part, factor in self._parts], axis=0)
 
     def _take(self, indices: Indices) -> NDArray[Any]:
         """Return ``X[:, indices].T``."""
-        return np.sum([unit * part.gather_raw(indices) for part, unit in self._parts], axis=0)
+        return np.sum([factor * part.gather_raw(indices) for part, factor in self._parts], axis=0)
 
     def _moments(self, slopes: Floats, weights: Floats) -> list[list[Moments]]:
         """Return the moments of each part, under each set of weights."""
@@ -111,5 +111,7 @@ class Parts(Embedded):
 
     def _combine(self, product: Callable[[Design, Floats], Floats], coef: Floats) -> Floats:
         a, b = coef[::2].copy(), coef[1::2].copy()
-        terms = [unit * (product(part, a) + 1j * product(part, b)) for part, unit in self._parts]
+        terms = [
+            factor * (product(part, a) + 1j * product(part, b)) for part, factor in self._parts
+        ]
         return interleaved(np.sum(terms, axis=0))

@@ -55,7 +55,7 @@ class Loss(ABC):
         The number by which the fused kernels know this loss, if they do.
     is_quadratic : bool
         Whether every curvature is 1, so that the model in `Evaluation` is exact.
-    unit : float
+    scale : float
         The solvers' coefficients are the caller's divided by this.
     negligible : float
         A deviance that counts as a perfect fit.
@@ -68,7 +68,7 @@ class Loss(ABC):
     only_link: ClassVar[str | None] = None
     code: int | None
     is_quadratic = False
-    unit = 1.0
+    scale = 1.0
     negligible: float
     separated = 0.0
     rounding: float  # the deviance that rounding alone leaves in a perfect fit
@@ -108,7 +108,7 @@ class Loss(ABC):
     def mean_at(self, linear: Floats) -> float:
         """Return the mean loss for ``X @ coef + intercept`` in the caller's units."""
         predictor = linear if self._root is None else linear * self._root
-        return self.mean(self.evaluate(predictor / self.unit).deviance)
+        return self.mean(self.evaluate(predictor / self.scale).deviance)
 
     @staticmethod
     def check_start(deviance: float) -> None:
@@ -124,11 +124,11 @@ class Loss(ABC):
 
     def restore(self, coef: Floats) -> Floats:
         """Return coefficients in the caller's units."""
-        restored = coef * self.unit
+        restored = coef * self.scale
         if np.count_nonzero(restored / restored == 1) < np.count_nonzero(coef):  # NaN for 0 or ∞
             raise ValueError("the coefficients overflow or underflow float64; rescale X or y")
         return restored
 
     def mean(self, deviance: float) -> float:
         """Return Σℓᵢ / n in the caller's units."""
-        return deviance / (2 * self.n_rows) * self.unit * self.unit
+        return deviance / (2 * self.n_rows) * self.scale * self.scale

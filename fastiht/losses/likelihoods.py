@@ -13,7 +13,7 @@ from fastiht.losses.squared import SquaredLoss
 
 #: Where no optimum exists, the predictor's terms get a Gaussian prior with this deviation. It is
 #: the usual weak prior for the effect of one standard deviation on log odds or a log rate.
-GUARD_DEVIATION = 2.5
+FALLBACK_DEVIATION = 2.5
 # The rounding in a predictor, whose terms may add up to a few tens.
 _ROUNDING = 32 * EPSILON
 # Classes are surely separated once the deviance is this share of the lightest row's weight.

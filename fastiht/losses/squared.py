@@ -18,7 +18,7 @@ _HEAVY_KURTOSIS = 8
 class SquaredLoss(Loss):
     """ℓ = (f(u) − y)² / 2.
 
-    The linear model is solved for y / ``unit``, a power of two near the largest entry of y.
+    The linear model is solved for y / ``scale``, a power of two near the largest entry of y.
     That changes no digit and keeps the squares far from overflow. Its ``y`` also takes in the
     offset. Any model's ``y`` is scaled by ``root``.
     """
@@ -34,10 +34,10 @@ class SquaredLoss(Loss):
             if offset is not None:
                 shift, offset = offset if root is None else offset * root, None
                 y, largest = y - shift, max(largest, float(np.abs(shift).max()))
-            self.unit = math.ldexp(1.0, math.frexp(largest)[1])
-        super().__init__(y / self.unit, link, root, offset)
+            self.scale = math.ldexp(1.0, math.frexp(largest)[1])
+        super().__init__(y / self.scale, link, root, offset)
         self.code = link.code if root is None and offset is None else None
-        self.negligible = self.rounding = (_ROUNDING * largest / self.unit) ** 2 * y.size
+        self.negligible = self.rounding = (_ROUNDING * largest / self.scale) ** 2 * y.size
         self._ones = np.ones(y.size)
 
     def evaluate(self, predictor: Floats) -> Evaluation:

@@ -5,12 +5,12 @@ from typing import Any
 
 from fastiht._inputs.arguments import Controls, check_signs
 from fastiht._inputs.options import as_choice, as_sparsity
-from fastiht._solvers.binary_thresholding import BinaryThresholding
 from fastiht._solvers.driver import drive
-from fastiht._solvers.sign_recovery import SignRecovery
+from fastiht._solvers.posterior.sign_recovery import SignRecovery
+from fastiht._solvers.thresholding.binary import BinaryThresholding
+from fastiht._views.signed import evened_rows
 from fastiht.constraints import Sparsity
 from fastiht.designs import as_design
-from fastiht.designs.signed import evened_rows
 from fastiht.exceptions import UNMATCHED_SIGNS, UNSETTLED_SUPPORT, warn_if_unconverged
 from fastiht.losses.signs import SignLoss, SignNoise
 from fastiht.results import OneBitResult

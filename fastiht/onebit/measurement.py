@@ -50,11 +50,11 @@ def measure(
         design.shape, design.feature_names, signal, flip, noise, seed
     )
     # A power of two changes no sign, and keeps the products from overflow and underflow.
-    unit = math.ldexp(0.5, math.frexp(np.abs(vector).max())[1])
+    scale = math.ldexp(0.5, math.frexp(np.abs(vector).max())[1])
     with serial_blas(), np.errstate(all="ignore"):
-        margin = design.sparse_forward(vector / unit)
+        margin = design.sparse_forward(vector / scale)
         if noise:
-            margin += noise / unit * generator.standard_normal(margin.size)
+            margin += noise / scale * generator.standard_normal(margin.size)
     positive = margin >= 0
     if flip:
         positive ^= generator.random(margin.size) < flip

@@ -9,11 +9,11 @@ from fastiht._inputs.arguments import Controls
 from fastiht._inputs.options import as_count
 from fastiht._inputs.signs import as_flip
 from fastiht._solvers.driver import drive
-from fastiht._solvers.sign_recovery import SignRecovery
+from fastiht._solvers.posterior.sign_recovery import SignRecovery
 from fastiht._types import Floats
+from fastiht._views.rows import Rows
 from fastiht.designs import Design
 from fastiht.designs.gaussian import LONGEST_SIDE
-from fastiht.designs.rows import Rows
 from fastiht.exceptions import UNSETTLED_SUPPORT, warn_if_unconverged
 from fastiht.losses.signs import SignLoss, SignNoise
 from fastiht.onebit.oracles import Interview, Oracle, QueryResult

@@ -36,10 +36,10 @@ def measure(
     vector, flip, noise, generator = check_measurement(
         matrix.shape, column_names(X), signal, flip, noise, seed
     )
-    n, unit = len(matrix), norm(vector) or 1.0
-    margin = _product(X, matrix, matrix, vector / unit)
+    n, scale = len(matrix), norm(vector) or 1.0
+    margin = _product(X, matrix, matrix, vector / scale)
     if noise:
-        margin += noise / unit * generator.standard_normal(n)
+        margin += noise / scale * generator.standard_normal(n)
     signs = np.where(margin >= 0, 1, -1)
     if flip:
         signs[generator.random(n) < flip] *= -1
@@ -78,13 +78,13 @@ def biht(X: Any, y: Any, k: int, *, loss: str = "l1", max_iter: int = 100) -> On
     matrix = as_matrix(X)
     signs, (n, d) = check_signs(X, matrix.shape, y), matrix.shape
     k, squared = as_sparsity(k, d), as_choice(loss, "loss", ("l1", "l2")) == "l2"
-    unit = norm(matrix.ravel("K"), check_finite=False) / np.sqrt(n * d) or 1.0
+    scale = norm(matrix.ravel("K"), check_finite=False) / np.sqrt(n * d) or 1.0
     coef: Floats = np.zeros(d)
     pull, history, status = signs, [], Status.MAX_ITER
     for _ in range(as_count(max_iter, "max_iter", least=1)):
-        coef = keep_largest(coef + _product(X, matrix, matrix.T, pull / n) / unit, k)
+        coef = keep_largest(coef + _product(X, matrix, matrix.T, pull / n) / scale, k)
         coef = _unit(coef) if squared else coef
-        predictor = _product(X, matrix, matrix, coef) / unit
+        predictor = _product(X, matrix, matrix, coef) / scale
         predictor[np.abs(predictor) <= _TIE * np.abs(predictor).max()] = 0
         history.append(np.mean(np.where(predictor >= 0, 1, -1) != signs))
         if not (history[-1] and coef.any()):

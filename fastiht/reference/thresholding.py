@@ -58,15 +58,15 @@ def iht(
     check_has_start(link, init)
     fixed = None if step is None else as_number(step, "step", positive=True)
     model = _Model(matrix, response, k, _as_link(link))
-    coef = np.zeros(model.X.shape[1]) if first is None else first.ravel(model.order) / model.unit
+    coef = np.zeros(model.X.shape[1]) if first is None else first.ravel(model.order) / model.scale
     history: list[float] = []
 
     def result() -> SparseResult | LowRankResult:
-        losses = np.array(history) * model.unit * model.unit
+        losses = np.array(history) * model.scale * model.scale
         run = (model.link, names, losses, status, model.n_sweeps)
         if matrix.ndim == 2:
-            return SparseResult(*run, coef * model.unit)
-        return LowRankResult(*run, model.factors(coef * model.unit))
+            return SparseResult(*run, coef * model.scale)
+        return LowRankResult(*run, model.factors(coef * model.scale))
 
     callers_errors = np.geterr()
     with np.errstate(all="ignore"):
@@ -124,8 +124,8 @@ class _Model:
         self.X, self.shape = X.reshape(len(X), -1, order=self.order), X.shape[1:]
         self.k, self.link, self.n_sweeps = k, link, 0
         linear = link is _BUILT_IN["identity"]
-        self.unit = float(np.ldexp(1.0, np.frexp(np.abs(y).max())[1])) if linear else 1.0
-        self.y = y / self.unit
+        self.scale = float(np.ldexp(1.0, np.frexp(np.abs(y).max())[1])) if linear else 1.0
+        self.y = y / self.scale
 
     def factors(self, coef: Floats) -> Factors:
         U, s, Vt = np.linalg.svd(coef.reshape(self.shape, order=self.order), full_matrices=False)

@@ -18,8 +18,6 @@ from fastiht import datasets, solve_sparse
 from fastiht.designs import as_design
 from fastiht.designs.chunked import Converted
 from fastiht.designs.dense import Dense
-from fastiht.designs.remembered import RememberedColumns
-from tests.designs.kinds import WithColumns
 
 
 @pytest.mark.parametrize("dtype", ["f8", ">f8", "f2", "i1", "i2", "i8"])
@@ -148,18 +146,3 @@ def test_large_dask_chunks_that_are_slices_of_an_array(monkeypatch):
     X, y, _ = fastiht.datasets.make_sparse(100, 1500, 4, seed=0)
     result = fastiht.solve_sparse(dask.array.from_array(X, (50, 700)), y, 4)
     assert_allclose(result.coef, fastiht.solve_sparse(X, y, 4).coef)
-
-
-@pytest.mark.parametrize("room", [0, 7, 30])
-def test_remembered_columns_are_read_once_while_there_is_room(monkeypatch, room):
-    monkeypatch.setattr("fastiht.designs.remembered._MOST_ENTRIES", 10 * room)
-    generator, read = np.random.default_rng(0), []
-    X = generator.standard_normal((10, 30))
-    design = WithColumns(X)
-    design.columns = lambda indices: read.extend(indices) or X[:, indices]
-    source, out = RememberedColumns(design), np.empty((5, 10))
-    for _ in range(40):
-        indices, (center, scale) = generator.permutation(30)[:5], generator.normal(size=(2, 5))
-        source.gather(indices, center, scale, out)
-        assert_allclose(out.T, (X[:, indices] - center) * scale)
-    assert (len(read) == 30) == (room == 30)

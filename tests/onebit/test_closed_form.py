@@ -35,8 +35,8 @@ def test_passive_meets_its_optimality_conditions(a, gamma):
 
 @pytest.mark.parametrize("k", [None, 0, 1, 4, 200])
 @pytest.mark.parametrize("seed", range(3))
-def test_passive_equals_the_reference(problem, route, k, seed):
-    X, y, _ = problem(seed, 150, 200, 4, flip=0.1)
+def test_passive_equals_the_reference(sign_problem, route, k, seed):
+    X, y, _ = sign_problem(seed, 150, 200, 4, flip=0.1)
     ours, theirs = onebit.passive(X, y, k), reference.passive(X, y, k)
     assert_allclose(ours.coef, theirs.coef, atol=1e-12)
     assert (ours.gamma, ours.loss) == pytest.approx((theirs.gamma, theirs.loss))
@@ -47,10 +47,10 @@ def test_passive_equals_the_reference(problem, route, k, seed):
     ("d", "n", "k", "power"),
     [(1000, 1000, 10, 0), (1000, 1000, 34, 1), (10**5, 2000, 5, 0), (10**6, 9000, 6, 1.5)],
 )
-def test_the_default_threshold_is_near_the_best(problem, d, n, k, power):
+def test_the_default_threshold_is_near_the_best(sign_problem, d, n, k, power):
     errors = []
     for seed in range(12 if d < 10**6 else 3):
-        X, _, signal = problem(seed, 1, d, k, power=power)
+        X, _, signal = sign_problem(seed, 1, d, k, power=power)
         a = 0.7 * signal + X[0] / np.sqrt(n)
         fixed = [onebit.passive(a[None], [1], gamma=c / np.sqrt(n)) for c in np.arange(2, 5, 0.25)]
         defaults = [onebit.passive(Simulated(a, n), np.ones(n), size) for size in (None, k)]
@@ -59,16 +59,16 @@ def test_the_default_threshold_is_near_the_best(problem, d, n, k, power):
     assert means[:2].max() < 1.15 * means[2:].min()
 
 
-def test_a_zero_estimate_says_so(problem):
-    result = onebit.passive(*problem(0, 50, 20, 3)[:2], gamma=10)
+def test_a_zero_estimate_says_so(sign_problem):
+    result = onebit.passive(*sign_problem(0, 50, 20, 3)[:2], gamma=10)
     assert not result.coef.any()
     assert not result.converged
     assert "the estimate is zero" in repr(result)
 
 
 @pytest.mark.parametrize("k", [1, 2, 5, 11, 25])
-def test_convex_matches_a_general_solver(problem, k):
-    X, y, _ = problem(k, 60, 25, 4, flip=0.1)
+def test_convex_matches_a_general_solver(sign_problem, k):
+    X, y, _ = sign_problem(k, 60, 25, 4, flip=0.1)
     a = np.concatenate([y @ X, -y @ X]) / 60  # for the positive and the negative part
     bounds = [{"type": "ineq", "fun": f} for f in (lambda z: 1 - z @ z, lambda z: k**0.5 - z.sum())]
     solved = minimize(

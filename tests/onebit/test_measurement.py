@@ -10,8 +10,8 @@ pytestmark = pytest.mark.usefixtures("route")
 
 @pytest.mark.parametrize("k", [1, 5, 300])
 @pytest.mark.parametrize("options", [{}, {"flip": 0.2}, {"noise": 0.5, "flip": 0.1}])
-def test_every_storage_gives_the_references_signs(problem, k, options):
-    design, signal = fastiht.GaussianDesign(203, 300), 7 * problem(0, 1, 300, k)[2]
+def test_every_storage_gives_the_references_signs(sign_problem, k, options):
+    design, signal = fastiht.GaussianDesign(203, 300), 7 * sign_problem(0, 1, 300, k)[2]
     X = design.toarray()
     expected = reference.measure(X, signal, seed=3, **options)
     if not options:
@@ -26,8 +26,8 @@ def test_a_zero_margin_is_positive():
 
 
 @pytest.mark.parametrize("scale", [1e-200, 1e200])
-def test_extreme_scales_change_no_sign(problem, scale):
-    X, y, signal = problem(0, 50, 20, 3)
+def test_extreme_scales_change_no_sign(sign_problem, scale):
+    X, y, signal = sign_problem(0, 50, 20, 3)
     assert_array_equal(onebit.measure(scale * X, scale * signal), y)
 
 
@@ -54,8 +54,8 @@ def test_a_generator_or_no_seed_gives_fresh_flips():
         assert (one != other).any()
 
 
-def test_a_sparse_signal_reads_only_its_columns(problem):
-    X, y, signal = problem(0, 50, 200, 3)
+def test_a_sparse_signal_reads_only_its_columns(sign_problem):
+    X, y, signal = sign_problem(0, 50, 200, 3)
     X[:, signal == 0] = np.nan
     assert_array_equal(onebit.measure(X, signal), y)
 

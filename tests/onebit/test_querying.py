@@ -44,9 +44,9 @@ def scheme(request):
     return SCHEMES[request.param]
 
 
-def test_active_gains_digits_despite_flips(problem):
+def test_active_gains_digits_despite_flips(sign_problem):
     for seed in range(4):
-        oracle = Oracle(problem(seed, 1)[2], 0.1)
+        oracle = Oracle(sign_problem(seed, 1)[2], 0.1)
         result = onebit.active(oracle, 1000, 1000, seed=seed)
         assert np.linalg.norm(result.coef - oracle.signal) < 1e-3
         assert result.flip == pytest.approx(0.1, abs=0.03)
@@ -54,8 +54,8 @@ def test_active_gains_digits_despite_flips(problem):
 
 
 @pytest.mark.parametrize("budget", [1, 2, 63, 64, 65, 130])
-def test_active_spends_just_its_budget(problem, budget):
-    oracle = Oracle(problem(0, 1, 200, 5)[2], 0.1)
+def test_active_spends_just_its_budget(sign_problem, budget):
+    oracle = Oracle(sign_problem(0, 1, 200, 5)[2], 0.1)
     assert onebit.active(oracle, 200, budget, seed=0).n_queries == oracle.count == budget
 
 

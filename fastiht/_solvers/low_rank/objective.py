@@ -1,0 +1,135 @@
+"""The penalised loss as a function of the two factors."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.linalg.blas import dnrm2
+
+from fastiht._solvers.low_rank.factors import Factored
+from fastiht._solvers.subspace import exact_svd, iterate
+from fastiht._types import EPSILON, Factors, Floats
+from fastiht._views.measurements import Measurements
+from fastiht.losses import Loss
+
+# New directions must pull with this share of the strongest one's force. Weaker ones may be the
+# echo of sampling, which in matrix completion leads to spiky false solutions.
+_SHARE = 0.75
+# New directions are only a start, so a rough SVD serves. A gradient with this few entries is
+# quicker to decompose in full.
+_ROUGH_EXCESS = 0.2
+_MOST_PRODUCTS = 20
+_SMALL_GRADIENT = 2500
+
+
+class Point(NamedTuple):
+    """The objective at some factors, and its flat gradient on them."""
+
+    at: Factored
+    deviance: float
+    value: float
+    gradient: Floats
+    pull: float = math.inf  # the norm of the loss's gradient on the whole matrix, if it is known
+
+
+@dataclass
+class Objective:
+    """n times ``loss + l2 ‖Θ‖² / 2 + nuclear ‖Θ‖_*``, for ``Θ = scale · left @ right.T``.
+
+    The nuclear norm is the least ``(‖left‖² + ‖right‖²) / 2`` over all factors of a matrix, so it
+    enters in that smooth form. ``scale`` keeps the factors near 1 at any scale of X.
+    """
+
+    measurements: Measurements
+    loss: Loss
+    l2: float
+    nuclear: float
+    scale: float = 1.0
+
+    @property
+    def shrinkage(self) -> float:
+        """The objective's slope in each singular value of ``left @ right.T``, from ``nuclear``."""
+        return self.loss.y.size * self.nuclear / self.loss.scale * self.scale
+
+    @property
+    def ridge(self) -> float:
+        """The objective's curvature in ``left @ right.T``, from ``l2``."""
+        return self.loss.y.size * self.l2 * self.scale * self.scale
+
+    def __call__(self, at: Factored) -> Point:
+        deviance, left, right, norm = self.measurements.factor_gradient(
+            self.loss, at.left * self.scale, at.right
+        )
+        value, gradient = deviance / 2, np.concatenate([left * self.scale, right])
+        if self.l2:
+            value += self.ridge * at.norm * at.norm / 2
+            pulls = at.left.dot(at.right_gram), at.right.dot(at.left_gram)
+            gradient += self.ridge * np.concatenate(pulls)
+        if self.nuclear:
+            value += self.shrinkage * float(at.left_gram.trace() + at.right_gram.trace()) / 2
+            gradient += self.shrinkage * at.stacked
+        return Point(at, deviance, value, gradient.ravel(), norm * self.scale)
+
+    def new_directions(self, kept: Factors, count: int) -> tuple[Factors, float]:
+        """Return the best step orthogonal to ``kept``, and the curvature along it.
+
+        It has up to ``count`` of the gradient's leading directions: those that pull nearly as hard
+        as the strongest. The first step also sets ``scale``.
+        """
+        n, measurements = self.loss.y.size, self.measurements
+        root = kept.U * (kept.s * self.scale)
+        predictor = measurements.predictor(root, kept.Vt.T) if kept.s.size else np.zeros(n)
+        _, deviance, slope, weight, _ = self.loss.evaluate_tilted(predictor)
+        self.loss.check_start(deviance)
+        del predictor, _
+        # A nuclear norm keeps out spikes by itself, and needs the true pull to weigh against.
+        guide = slope if self.nuclear else measurements.steadied(slope)
+        U, pull, Vt = _Outside(measurements.adjoint(guide), kept).leading(count)
+        del guide
+        pull = pull - self.shrinkage / self.scale
+        size = int(np.count_nonzero((pull > 0) & (pull >= _SHARE * pull[0])))
+        if not size:
+            return Factors.zero(kept.shape), math.nan
+        U, direction, Vt = U[:, :size], pull[:size] / dnrm2(pull[:size]), Vt[:size]
+        response = measurements.predictor(U * direction, Vt.T)
+        strength = response.dot(slope) - self.shrinkage / self.scale * direction.sum()
+        response *= weight
+        stiffness = math.hypot(dnrm2(response), math.sqrt(n * self.l2))
+        if not (strength > 0 and stiffness > 0):
+            return Factors.zero(kept.shape), math.nan
+        length = strength / stiffness / stiffness
+        if not kept.s.size:
+            if not 0 < length < math.inf:
+                raise ValueError(
+                    "the coefficients overflow or underflow float64; rescale X or y, or lower l2"
+                )
+            self.scale = length
+        return Factors(-U, direction * (length / self.scale), Vt), (stiffness * self.scale) ** 2
+
+
+class _Outside:
+    """The part of a gradient that is orthogonal to some factors on both sides."""
+
+    precision = EPSILON
+
+    def __init__(self, gradient: Any, factors: Factors) -> None:
+        self._gradient, self._bases, self.shape = (
+            gradient,
+            (factors.U.T, factors.Vt),
+            gradient.shape,
+        )
+
+    def leading(self, count: int) -> Factors:
+        if math.prod(self.shape) <= _SMALL_GRADIENT:
+            return exact_svd(self.times(np.eye(self.shape[0]), True), count)
+        return iterate(self, count, None, _ROUGH_EXCESS, _MOST_PRODUCTS)[0]
+
+    def times(self, vectors: Floats, transposed: bool) -> Floats:
+        first, second = self._bases if transposed else self._bases[::-1]
+        matrix = self._gradient.T if transposed else self._gradient
+        product = (matrix @ (vectors - vectors @ first.T @ first).T).T
+        return product - product @ second.T @ second
+
+    def norm(self) -> float:
+        return 0.0

@@ -1,0 +1,99 @@
+"""A low-rank descent on a likelihood, which falls back on a ridge if no optimum exists."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from scipy.linalg.blas import dnrm2
+
+from fastiht._solvers.low_rank.descent import FactorDescent
+from fastiht._solvers.low_rank.objective import Objective
+from fastiht._types import Factors, Floats
+from fastiht.losses import Likelihood
+from fastiht.results import Status
+
+# The predictor costs a sweep, so it is looked at once in this many iterations.
+_PERIOD = 10
+# A fit is on its way to infinity once some row's predictor is this far toward it.
+_RECEDED = 100
+# A fit that ends with a row this far out may only have stopped for lack of slope. It goes on at
+# this share of the tolerance, and is receding if some row then moves on by this much.
+_SATURATED = 12
+_FINER = 1e-4
+_MOVED = 1.0
+# So is one that has moved on that much in the later half of at least this many iterations.
+_LONG = 200
+# Slopes of deviation ½ give a gradient of spectral norm ½ s (√m1 + √m2) / √n, for measuring entries
+# of size s. The fallback has this in place of the half. Less overfits weak signals, and more blurs
+# strong ones.
+_SHRINKAGE = 0.3
+
+
+class WatchedDescent:
+    """Runs `FactorDescent`, and runs it again under the fallback ridge if the fit recedes.
+
+    That ridge is on the two factors, which makes it a nuclear norm on the matrix.
+    """
+
+    def __init__(
+        self,
+        objective: Objective,
+        loss: Likelihood,
+        rank: int,
+        init: Factors | Floats | None,
+        tol: float,
+    ) -> None:
+        self._objective, self._loss, self._rank, self._tol = objective, loss, rank, tol
+        self._solver = FactorDescent(objective, rank, init, tol)
+        self._ridged, self._iteration = False, 0
+        self._reaches: list[float] = []
+        self._ended: tuple[Status, Floats] | None = None  # how it first ended, and how far out
+
+    @property
+    def deviance(self) -> float:
+        return self._solver.deviance
+
+    @property
+    def n_sweeps(self) -> int:
+        return self._solver.n_sweeps
+
+    def predictor(self) -> Floats:
+        return self._solver.predictor()
+
+    def factors(self) -> Factors:
+        return self._solver.factors()
+
+    def advance(self, last: bool) -> Status:
+        status, self._iteration = self._solver.advance(last), self._iteration + 1
+        if self._ridged:
+            return Status.REGULARIZED if status is Status.CONVERGED else status
+        separated = self.deviance < self._loss.separated
+        if status is Status.RUNNING and self._iteration % _PERIOD and not (separated or last):
+            return status
+        outward = self._loss.outward(self.predictor())
+        moved = self._ended is not None and (outward - self._ended[1]).max() > _MOVED
+        self._reaches.append(reach := float(outward.max()))
+        earlier = max(_SATURATED, self._reaches[len(self._reaches) // 2])
+        crawling = self._iteration >= _LONG and reach > earlier + _MOVED
+        if separated or moved or crawling or reach > _RECEDED:
+            self._fall_back()
+            return Status.RUNNING
+        if self._ended is not None:
+            return Status.RUNNING if status is Status.RUNNING and not last else self._ended[0]
+        if status is Status.RUNNING or reach < _SATURATED:
+            return status
+        if status is Status.STALLED:
+            self._fall_back()
+        self._ended = status, outward
+        self._solver.tol *= 1 if self._ridged else _FINER
+        return Status.RUNNING
+
+    def _fall_back(self) -> None:
+        measurements, n = self._objective.measurements, self._loss.y.size
+        (m1, m2), generator = measurements.shape, np.random.default_rng(0)
+        left, right = (generator.choice([-1.0, 1.0], (side, 8)) for side in (m1, m2))
+        entry = dnrm2(measurements.predictor(left, right)) / math.sqrt(8 * m1 * m2 * n)
+        nuclear = _SHRINKAGE * entry * (math.sqrt(m1) + math.sqrt(m2)) / math.sqrt(n)
+        objective = replace(self._objective, nuclear=nuclear, scale=1.0)
+        self._solver = FactorDescent(objective, self._rank, None, self._tol)
+        self._ridged = True

@@ -1,0 +1,1 @@
+"""Fits of every size, grown from one best-subset solve, and the criteria to choose among them."""

@@ -1,0 +1,1 @@
+"""Posterior means under a sparse prior."""

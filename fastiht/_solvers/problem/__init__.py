@@ -1,0 +1,1 @@
+"""What every sparse solver starts from: checks, setup, refits and probes."""

@@ -1,0 +1,1 @@
+"""Best-subset selection on gathered columns: the solver behind `solve_sparse`."""

@@ -1,0 +1,36 @@
+"""The last step of a sparse solve: the coefficients on a settled support."""
+
+from fastiht._solvers.problem.refit import recedes
+from fastiht._solvers.problem.setup import Setup
+from fastiht._solvers.subset.block import Block, Fit, trusted_inverse
+from fastiht._solvers.subset.collinear import descend_by_qr, is_unresolved
+from fastiht._solvers.subset.tableau import Tableau
+from fastiht.losses import Likelihood
+from fastiht.results import Status
+
+# A likelihood is fitted at least this finely, so that a slow fit is not taken for an endless one.
+_LIKELIHOOD_TOL = 1e-6
+
+
+def finish(
+    setup: Setup, block: Block, fit: Fit, tableau: Tableau | None, tol: float, swaps: bool
+) -> tuple[Fit, Status]:
+    """Bring a fit to the caller's tolerance. The status is RUNNING if it has no optimum."""
+    loss, settled, inverse = block.loss, fit, None
+    if tableau is not None:
+        plain = block.ridge is None and block.constraint.is_plain
+        if plain and fit.point.deviance > loss.negligible and is_unresolved(fit, tableau):
+            resolution = setup.design.resolution(block.indices[block.fixed :])
+            fit = descend_by_qr(block, fit, resolution, swaps)
+        if fit is settled and tableau.size == fit.members.size:
+            inverse = trusted_inverse(tableau)
+    if not isinstance(loss, Likelihood):
+        fit, converged = block.refit(fit, inverse=inverse, tol=tol)
+        stuck = block.slots > block.fixed and loss.is_stuck(fit.point.predictor)
+        return fit, Status.CONVERGED if converged and not stuck else Status.STALLED
+    fit, converged = block.refit(fit, inverse=inverse, tol=min(tol, _LIKELIHOOD_TOL))
+    if not block.ridged and recedes(loss, *fit[1:], block.ridge_of(fit.members)):
+        return fit, Status.RUNNING
+    if not converged:
+        return fit, Status.STALLED
+    return fit, Status.REGULARIZED if block.ridged else Status.CONVERGED

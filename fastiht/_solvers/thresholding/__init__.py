@@ -1,0 +1,1 @@
+"""The papers' iterative hard thresholding, iterate for iterate."""
