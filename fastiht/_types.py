@@ -13,6 +13,18 @@ Labels = NDArray[np.object_]
 EPSILON = float(np.finfo(np.float64).eps)
 
 
+class Moments(NamedTuple):
+    """Each column's mean, and its norm after centring and before."""
+
+    mean: Floats
+    spread: Floats
+    norm: Floats
+
+
+#: ``X.T @ slope``, and the moments.
+FirstSweep = tuple[Floats, Moments]
+
+
 class Factors(NamedTuple):
     """The matrix ``U * s @ Vt``, with orthonormal columns in U and rows in Vt."""
 

@@ -18,7 +18,7 @@ from fastiht._inputs.labels import check_same_rows, is_frame
 from fastiht._inputs.options import as_choice, as_sparsity
 from fastiht._inputs.terms import as_weights
 from fastiht._types import Floats
-from fastiht.designs import Design, is_stored_apart
+from fastiht.designs import Design, as_design, is_stored_apart
 from fastiht.links import Link
 from fastiht.paths import sparse_path
 from fastiht.results import SparseResult
@@ -43,7 +43,7 @@ class _SparseModel(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         if is_stored_apart(X) or (isinstance(X, np.memmap) and X.ndim == 2):
             if is_complex(X):
                 raise ValueError("Complex data not supported in X")
-            if isinstance(X, Design) and (names := X.labels()) is not None:
+            if isinstance(X, Design) and (names := as_design(X).labels()) is not None:
                 if reset:  # otherwise the result compares the names
                     self.n_features_in_, self.feature_names_in_ = names.size, names
                 return X

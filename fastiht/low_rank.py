@@ -13,11 +13,11 @@ from fastiht._solvers.low_rank.descent import FactorDescent
 from fastiht._solvers.low_rank.objective import Objective
 from fastiht._solvers.low_rank.separation import WatchedDescent
 from fastiht._types import Factors, Labels
-from fastiht._views.measurements import Entries, Measurements
-from fastiht.designs import as_sensing
+from fastiht._views.measurements import Entries, Measurements, Sensing
+from fastiht.designs import as_design
 from fastiht.exceptions import AnyResult, warn_if_unconverged
 from fastiht.links import Link, check_has_start
-from fastiht.losses import Likelihood, Loss, as_loss
+from fastiht.losses import Loss, as_loss
 from fastiht.results import CompletionResult, LowRankResult, Run
 
 
@@ -78,9 +78,9 @@ def solve_low_rank(
     >>> np.allclose(fastiht.solve_low_rank(X, y, 2, link="tanh").coef, coef, atol=1e-4)
     True
     """
-    sensing = as_sensing(X, shape)
-    kind, function, response = as_loss(loss, link, as_response(y, X, sensing.stacked_shape))
-    objective, names = kind(response, function), sensing.design.labels()
+    sensing = Sensing(as_design(X, stack=True), shape)
+    response = as_response(y, X, (sensing.design.shape[0], *sensing.shape))
+    objective, names = as_loss(loss, link, response), sensing.design.labels()
     controls = Controls.checked(max_iter, tol, callback, progress)
     size = as_rank(rank, sensing.shape)
     sensing.design.check_adjoint()
@@ -134,9 +134,7 @@ def complete_matrix(
     """
     stored, size = as_observed(observed, rank)
     controls = Controls.checked(max_iter, tol, callback, progress)
-    kind, function, values = as_loss(loss, link, stored.values, "observed")
-    entries, objective = Entries(stored), kind(values, function)
-    del stored, values  # the loss may have its own copy of the values
+    entries, objective = Entries(stored), as_loss(loss, link, stored.values, name="observed")
     lacking = entries.underobserved(size)
 
     def build(run: Run, factors: Factors) -> CompletionResult:
@@ -164,7 +162,7 @@ def _solve(
     check_has_start(loss.link, init)
 
     def begin() -> FactorDescent | WatchedDescent:
-        if isinstance(loss, Likelihood) and not (objective.l2 or objective.nuclear):
+        if loss.can_separate and not (objective.l2 or objective.nuclear):
             return WatchedDescent(objective, loss, rank, start, controls.tol)
         return FactorDescent(objective, rank, start, controls.tol)
 

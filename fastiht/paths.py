@@ -19,7 +19,6 @@ from fastiht._solvers.progress import progress_bar
 from fastiht._types import Floats, Labels
 from fastiht.exceptions import warn_if_unconverged
 from fastiht.links import Link
-from fastiht.losses.likelihoods import LogisticLoss
 from fastiht.results import Coefficients, Frozen, Run, SparseResult, Status
 
 # The largest size that a path reaches when it is not given one.
@@ -188,9 +187,9 @@ def sparse_path(
     for k in range(problem.constraint.k if search == "exact" else 0):
         problem.resized(k, "max_k")  # a middle size can be harder to prove than the largest
     controls = Controls.checked(max_iter, tol, None, progress)
-    parts = problem.y.size // problem.source.shape[0]  # two rows stand for a complex one
+    parts = problem.design.parts  # two rows stand for a complex one
     weights = None if problem.weights is None else problem.weights[::parts]
-    folds = as_folds(cv, problem.y[::parts], weights, problem.kind is LogisticLoss, seed)
+    folds = as_folds(cv, problem.loss.response[::parts], weights, problem.loss.has_classes, seed)
     folds = [Fold(train.repeat(parts), test.repeat(parts)) for train, test in folds]
     with progress_bar(controls.progress) as tick, serial_blas(), np.errstate(all="ignore"):
         fitting = PathFitting(problem, observations, folds, stops_early, controls, tick)
@@ -201,12 +200,12 @@ def sparse_path(
             criteria.ebic,
             scores.mean(axis=0) if folds else None,
             _standard_error(scores) if folds else None,
-            problem.link,
-            problem.source.labels(),
+            problem.loss.link,
+            problem.design.labels(),
             counting_sweeps + fitting.n_sweeps,
             _fits=tuple((problem.reported(final.coefficients), final.status) for final in finals),
-            _d=problem.source.shape[1],
-            _labels=(problem.covariate_names, problem.source.counted_alleles),
+            _d=problem.design.given_shape[1],
+            _labels=(problem.covariate_names, problem.design.counted_alleles),
         )
     for k in [k for k, final in enumerate(finals) if not final.status.is_converged][:1]:
         warn_if_unconverged(path[k])

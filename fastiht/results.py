@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastiht._inputs.complex_values import is_complex
+from fastiht._inputs.complex_values import interleaved, is_complex, paired
 from fastiht._inputs.labels import check_same_columns
 from fastiht._inputs.observed import as_positions
 from fastiht._inputs.options import check_dense_size
 from fastiht._inputs.terms import as_covariates, as_row_values
 from fastiht._kernels.factored import entries_at
 from fastiht._types import Factors, Floats, Indices, Labels
-from fastiht.designs import Design, as_design, as_embedded, as_sensing
-from fastiht.designs.embedded import interleaved, paired
+from fastiht._views.measurements import Sensing
+from fastiht.designs import Backend, as_design
 from fastiht.links import IDENTITY, Link
 
 
@@ -126,9 +126,9 @@ class Result(Frozen):
     def _describe(self) -> str:
         raise NotImplementedError
 
-    def _check_columns(self, design: Design) -> None:
+    def _check_columns(self, design: Backend) -> None:
         if not design.shape[0]:
-            raise ValueError(f"X is empty: it has shape {design.shape}")
+            raise ValueError(f"X is empty: it has shape {design.given_shape}")
         if design.feature_names is not None and self.feature_names is not None:
             check_same_columns(design.feature_names, self.feature_names, "X", "the fit")
 
@@ -191,13 +191,12 @@ class SparseResult(Result):
 
         A fit with covariates needs them here too. No offset means one of zero.
         """
-        embedded = as_embedded(X) if is_complex(X) or is_complex(self.coef) else None
-        design = embedded.source if embedded else as_design(X)
-        if design.shape[1] != self.coef.size:
-            hint = "; X.T would fit" if design.shape[0] == self.coef.size else ""
+        design = as_design(X, real_form=is_complex(X) or is_complex(self.coef))
+        shape = design.given_shape
+        if shape[1] != self.coef.size:
+            hint = "; X.T would fit" if shape[0] == self.coef.size else ""
             raise ValueError(
-                f"X has shape {design.shape}, but the coefficients have shape "
-                f"{self.coef.shape}{hint}"
+                f"X has shape {shape}, but the coefficients have shape {self.coef.shape}{hint}"
             )
         self._check_columns(design)
         if self.counted_alleles is not None and design.counted_alleles is not None:
@@ -207,15 +206,17 @@ class SparseResult(Result):
                     f"X counts allele {theirs[j]} of variant {j + 1}, but the fit counted "
                     f"{ours[j]}; give both file sets the same A1, as with plink --a1-allele"
                 )
-        extra, names = as_covariates(covariates, X, None, design.shape)
+        extra, names = as_covariates(covariates, X, None, shape)
         if (count := 0 if extra is None else len(extra)) != self.covariate_coef.size:
             raise ValueError(
                 f"the fit has {self.covariate_coef.size} covariates, but covariates= gives {count}"
             )
         if names is not None and self.covariate_names is not None:
             check_same_columns(names, self.covariate_names, "covariates", "the fit")
-        shift = as_row_values(offset, "offset", X, None, design.shape)
-        product = paired(embedded @ interleaved(self.coef)) if embedded else design @ self.coef
+        shift = as_row_values(offset, "offset", X, None, shape)
+        product = (
+            design @ self.coef if design.parts == 1 else paired(design @ interleaved(self.coef))
+        )
         predictor = product + self.intercept
         if extra is not None:
             predictor += np.einsum("j,ji->i", self.covariate_coef, extra)
@@ -289,7 +290,7 @@ class LowRankResult(_MatrixResult):
 
     def predict(self, X: Any) -> Floats:
         """Return the mean of y for X of shape (m, m1, m2), or flattened to (m, m1 · m2)."""
-        sensing = as_sensing(X, self.factors.shape)
+        sensing = Sensing(as_design(X, stack=True), self.factors.shape)
         self._check_columns(sensing.design)
         return self._mean(sensing.measure(self.coef))
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from fastiht._inputs.arguments import Controls
+from fastiht._inputs.arguments import Controls, as_start
 from fastiht._solvers.driver import drive
 from fastiht._solvers.matrix_free.escalation import Escalation
 from fastiht._solvers.problem.checks import Problem
@@ -110,9 +110,10 @@ def solve_sparse(
         sample_weight=sample_weight, offset=offset, groups=groups, positive=positive, l2=l2,
         search=search,
     )  # fmt: skip
-    controls, source = Controls.checked(max_iter, tol, callback, progress), problem.source
-    start = None if init is None else problem.start(init)
-    objective = problem.loss_on(rows := Rows(problem.y.size, problem.weights))
+    controls, design = Controls.checked(max_iter, tol, callback, progress), problem.design
+    d, names = design.given_shape[1], design.labels()
+    start = as_start(init, d, names, design.parts == 2)
+    objective = problem.loss_on(rows := Rows(design.shape[0], problem.weights))
 
     def begin() -> WorkingSet | Escalation:
         if problem.starts_with_products:
@@ -122,7 +123,7 @@ def solve_sparse(
 
     def build(solver: WorkingSet | Escalation, run: Run) -> SparseResult:
         fit = problem.reported(solver.coefficients())
-        return fit.result(run, source.shape[1], problem.covariate_names, source.counted_alleles)
+        return fit.result(run, d, problem.covariate_names, design.counted_alleles)
 
     advice = UNSETTLED_BY_PRODUCTS if problem.starts_with_products else None
-    return warn_if_unconverged(drive(begin, build, objective, controls, source.labels()), advice)
+    return warn_if_unconverged(drive(begin, build, objective, controls, names), advice)

@@ -6,20 +6,21 @@ from typing import Any
 import numpy as np
 
 from fastiht._inputs.arguments import Controls, check_arguments
-from fastiht._inputs.complex_values import as_complex_response, as_complex_start, is_complex
-from fastiht._inputs.options import as_number, as_sparsity
+from fastiht._inputs.complex_values import (
+    is_complex,
+    paired,
+)
+from fastiht._inputs.options import as_number
 from fastiht._solvers.driver import drive
 from fastiht._solvers.thresholding.products import ProductThresholding
 from fastiht._solvers.thresholding.rank import RankThresholding
 from fastiht._solvers.thresholding.sparse import SparseThresholding
 from fastiht._views.measurements import Sensing
 from fastiht.constraints import Sparsity
-from fastiht.designs import as_design_or_sensing, as_embedded
-from fastiht.designs.embedded import interleaved, paired
+from fastiht.designs import as_design
 from fastiht.exceptions import warn_if_unconverged
 from fastiht.links import IDENTITY, Link, as_link, check_has_start
 from fastiht.losses import SquaredLoss
-from fastiht.losses.squared import ComplexLoss
 from fastiht.results import LowRankResult, Run, SparseResult
 
 
@@ -91,42 +92,24 @@ def iht(
     controls, function = Controls.checked(max_iter, tol, callback, progress), as_link(link)
     fixed = None if step is None else as_number(step, "step", positive=True)
     check_has_start(link, init)
-    if (is_complex(X) or is_complex(y)) and getattr(X, "ndim", 2) != 3:
-        return warn_if_unconverged(_complex(X, y, k, function, init, fixed, controls))
-    design = as_design_or_sensing(X)
-    shape = design.stacked_shape if isinstance(design, Sensing) else design.shape
-    names = None if isinstance(design, Sensing) else design.labels()
-    response, k, start = check_arguments(X, shape, names, y, k, init)
-    loss = SquaredLoss(response, function)
+    real_form = (is_complex(X) or is_complex(y)) and getattr(X, "ndim", 2) != 3
+    if real_form and function is not IDENTITY:
+        raise ValueError("complex X or y need the linear model, so link must be the identity")
+    design = as_design(X, stack=True, real_form=real_form)
+    shape, names = design.given_shape, design.labels()
+    response, k, start = check_arguments(X, shape, names, y, k, init, real_form)
+    loss = SquaredLoss(response, function, parts=design.parts)
 
     def begin() -> RankThresholding | SparseThresholding | ProductThresholding:
-        if isinstance(design, Sensing):
-            return RankThresholding(design, loss, k, start, fixed, controls.tol)
-        solver = ProductThresholding if design.is_matrix_free else SparseThresholding
-        return solver(design, loss, Sparsity(k), start, fixed, controls.tol)
+        if design.stack:
+            return RankThresholding(Sensing(design), loss, k, start, fixed, controls.tol)
+        solver = ProductThresholding if design.is_matrix_free or real_form else SparseThresholding
+        groups = np.arange(shape[1]).repeat(2) if real_form else None
+        return solver(design, loss, Sparsity(k, groups=groups), start, fixed, controls.tol)
 
     def build(solver: Any, run: Run) -> Any:
-        if isinstance(design, Sensing):
-            return solver.result(run)
-        return SparseResult(*run, solver.coefficients())
+        coef = solver.coefficients()
+        result: Any = LowRankResult if design.stack else SparseResult
+        return result(*run, paired(coef) if real_form else coef)
 
     return warn_if_unconverged(drive(begin, build, loss, controls, names))
-
-
-def _complex(
-    X: Any, y: Any, k: int, link: Link, init: Any, step: float | None, controls: Controls
-) -> SparseResult:
-    if link is not IDENTITY:
-        raise ValueError("complex X or y need the linear model, so link must be the identity")
-    design = as_embedded(X)
-    (_, d), names = design.source.shape, design.source.labels()
-    loss = ComplexLoss(interleaved(as_complex_response(y, X, design.source.shape)), link)
-    constraint = Sparsity(as_sparsity(k, d), groups=np.arange(d).repeat(2))
-    start = None if init is None else interleaved(as_complex_start(init, d, names))
-    return drive(
-        lambda: ProductThresholding(design, loss, constraint, start, step, controls.tol),
-        lambda solver, run: SparseResult(*run, paired(solver.coefficients())),
-        loss,
-        controls,
-        names,
-    )

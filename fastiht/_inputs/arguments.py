@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastiht._inputs.arrays import as_coefficients, as_floats, as_response, as_vector, check_finite
+from fastiht._inputs.complex_values import as_complex_response, as_complex_start
 from fastiht._inputs.options import as_count, as_flag, as_number, as_rank, as_sparsity
 from fastiht._inputs.signs import as_flip, as_generator, as_signs
 from fastiht._types import Factors, Floats, Labels
@@ -35,16 +36,18 @@ class Controls(NamedTuple):
 
 
 def check_arguments(
-    X: object, shape: tuple[int, ...], names: Labels | None, y: object, k: object, init: object
+    X: object,
+    shape: tuple[int, ...],
+    names: Labels | None,
+    y: object,
+    k: object,
+    init: object,
+    real_form: bool = False,
 ) -> tuple[Floats, int, Floats | None]:
     """Check y, k and ``init`` against an X of shape (n, d), or (n, m1, m2) where k is a rank."""
-    response = as_response(y, X, shape)
+    response = (as_complex_response if real_form else as_response)(y, X, shape)
     if len(shape) == 2:
-        return (
-            response,
-            as_sparsity(k, shape[1]),
-            None if init is None else as_coefficients(init, "init", shape[1], names),
-        )
+        return response, as_sparsity(k, shape[1]), as_start(init, shape[1], names, real_form)
     start = as_matrix_start(init, shape[1:])
     return response, as_rank(k, shape[1:]), start.toarray() if isinstance(start, Factors) else start
 
@@ -65,6 +68,15 @@ def check_measurement(
         raise ValueError(f"{problem}: X has shape {shape} and signal has shape {found}{hint}")
     vector = as_coefficients(signal, "signal", shape[1], names)
     return vector, as_flip(flip), as_number(noise, "noise"), as_generator(seed, "measure")
+
+
+def as_start(init: Any, d: int, names: Labels | None, real_form: bool) -> Floats | None:
+    """Return a start given as a vector or as an earlier result."""
+    if init is None:
+        return None
+    return (
+        as_complex_start(init, d, names) if real_form else as_coefficients(init, "init", d, names)
+    )
 
 
 def as_matrix_start(init: Any, shape: tuple[int, ...]) -> Factors | Floats | None:

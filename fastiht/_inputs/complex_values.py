@@ -1,4 +1,4 @@
-"""Complex arguments, which are checked as their two real parts."""
+"""Complex arguments, which are checked and solved as their two real parts."""
 
 from typing import Any
 
@@ -8,7 +8,17 @@ from numpy.typing import NDArray
 from fastiht._inputs.arrays import as_coefficients, as_response
 from fastiht._inputs.devices import is_on_device, to_host
 from fastiht._inputs.labels import check_same_labels, check_same_rows
-from fastiht._types import Labels
+from fastiht._types import Floats, Labels
+
+
+def interleaved(values: NDArray[Any]) -> Floats:
+    """Return the real form of complex values, along the last axis."""
+    return np.ascontiguousarray(values, np.complex128).view(np.float64)
+
+
+def paired(values: Floats) -> NDArray[Any]:
+    """Undo `interleaved`."""
+    return np.ascontiguousarray(values, np.float64).view(np.complex128)
 
 
 def is_complex(value: Any) -> bool:
@@ -22,18 +32,19 @@ def is_complex(value: Any) -> bool:
     return not hasattr(type(value), "iterrows") and "complex" in str(getattr(value, "dtype", ""))
 
 
-def as_complex_response(y: Any, X: object, shape: tuple[int, ...]) -> NDArray[np.complex128]:
-    """Like `as_response`, for a y that may be complex."""
+def as_complex_response(y: Any, X: object, shape: tuple[int, ...]) -> Floats:
+    """Like `as_response`, for the real form of a y that may be complex."""
     check_same_rows(X, "X", y, "y")
     if not is_complex(y):
-        return as_response(y, X, shape).astype(np.complex128)
+        return interleaved(as_response(y, X, shape))
     values = to_host(y) if is_on_device(y) else y
-    return as_response(np.real(values), X, shape) + 1j * as_response(np.imag(values), X, shape)
+    real, imaginary = (as_response(part(values), X, shape) for part in (np.real, np.imag))
+    return interleaved(real + 1j * imaginary)
 
 
-def as_complex_start(init: Any, d: int, names: Labels | None) -> NDArray[np.complex128]:
-    """Like `as_coefficients`, for an ``init`` that may be complex."""
+def as_complex_start(init: Any, d: int, names: Labels | None) -> Floats:
+    """Like `as_coefficients`, for the real form of an ``init`` that may be complex."""
     check_same_labels(init, "init", names)
     coef = getattr(init, "coef", init)
     real, imaginary = (as_coefficients(part(coef), "init", d, None) for part in (np.real, np.imag))
-    return real + 1j * imaginary
+    return interleaved(real + 1j * imaginary)

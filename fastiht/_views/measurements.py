@@ -2,19 +2,21 @@
 
 import math
 from abc import ABC, abstractmethod
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
 from scipy.linalg.blas import dnrm2
 
 from fastiht._inputs.observed import Observed
+from fastiht._inputs.options import as_shape
 from fastiht._kernels import pool
 from fastiht._kernels.factored import entries_at
 from fastiht._kernels.links import fused_entries
 from fastiht._kernels.products import Fused
 from fastiht._types import Floats, Indices
-from fastiht.designs.base import Design
+from fastiht.designs.backend import Backend
+from fastiht.losses import Loss
 
 # Each task sums into its own copy of the right factor, so it should have this many entries for
 # each row of that factor.
@@ -23,16 +25,6 @@ _ENTRIES_PER_COLUMN = 32
 _CLIP = 0.7
 # A trial step with an entry this large has overflowed.
 _OVERFLOW = 1e250
-
-
-class RowLoss(Protocol):
-    """What a pass needs of a loss. ``code`` names its link to the kernels, if they know it."""
-
-    y: Floats
-    code: int | None
-
-    def evaluate(self, predictor: Floats) -> Any:
-        """Return the ``predictor``, its ``deviance`` and each row's ``slope``, by name."""
 
 
 class FactorGradient(NamedTuple):
@@ -71,7 +63,7 @@ class Measurements(ABC):
         """Return slopes whose gradient best shows the directions that a fit lacks."""
         return slope
 
-    def factor_gradient(self, loss: RowLoss, left: Floats, right: Floats) -> FactorGradient:
+    def factor_gradient(self, loss: Loss, left: Floats, right: Floats) -> FactorGradient:
         """Return the loss and its gradients. A subclass does this in one pass where it can."""
         point = loss.evaluate(self.predictor(left, right))
         gradient = self.adjoint(point.slope)
@@ -79,11 +71,23 @@ class Measurements(ABC):
 
 
 class Sensing(Measurements):
-    """Inner products with the rows of a design, each a matrix flattened in ``order``."""
+    """Inner products with a stack of matrices, or with flattened ones of a given ``shape``."""
 
-    def __init__(self, design: Design, shape: tuple[int, ...], order: Literal["C", "F"]) -> None:
-        self.design, self.shape, self._order = design, (shape[0], shape[1]), order
-        self.stacked_shape = (design.shape[0], *shape)
+    def __init__(self, design: Backend, shape: object = None) -> None:
+        given, sides = design.given_shape, None if shape is None else as_shape(shape)
+        if design.stack and sides not in (None, given[1:]):
+            hint = "; X.transpose(0, 2, 1) would fit" if sides == given[:0:-1] else ""
+            raise ValueError(f"X has shape {given}, but coef has shape {sides}{hint}")
+        if not design.stack and sides is None:
+            raise ValueError(f"X has shape {given}: give it as (n, m1, m2), or pass shape=(m1, m2)")
+        self.design, self.shape = design, sides or (given[1], given[2])
+        self._order = design.order if design.stack else "C"
+        if (size := math.prod(self.shape)) != design.shape[1]:
+            hint = "; use X[None] for one matrix" if given == sides else ""
+            raise ValueError(
+                f"X has shape {given}, but a matrix of shape {sides} flattens to {size} "
+                f"columns{hint}"
+            )
 
     def predictor(self, left: Floats, right: Floats) -> Floats:
         return self.measure(left @ right.T)
@@ -97,7 +101,7 @@ class Sensing(Measurements):
         self.n_sweeps += 1
         return self.design.checked_adjoint(slope).reshape(self.shape, order=self._order)
 
-    def gradient(self, loss: RowLoss, matrix: Floats) -> Fused:
+    def gradient(self, loss: Loss, matrix: Floats) -> Fused:
         """Return the loss at a dense matrix, and its gradient, which is NaN on overflow."""
         coef = matrix.flatten(self._order)
         fused = None if loss.code is None else self.design.fused_sweep(coef, loss.code, loss.y)
@@ -111,7 +115,7 @@ class Sensing(Measurements):
         gradient = self.adjoint(point.slope) if finite else np.full(self.shape, np.nan)
         return Fused(point.predictor, point.deviance, gradient)
 
-    def factor_gradient(self, loss: RowLoss, left: Floats, right: Floats) -> FactorGradient:
+    def factor_gradient(self, loss: Loss, left: Floats, right: Floats) -> FactorGradient:
         _, deviance, gradient = self.gradient(loss, left.dot(right.T))
         norm = dnrm2(gradient.ravel("K"))
         return FactorGradient(deviance, gradient.dot(right), gradient.T.dot(left), norm)
@@ -154,7 +158,7 @@ class Entries(Measurements):
         limit = _CLIP * dnrm2(slope) / math.sqrt(slope.size)
         return slope.clip(-limit, limit)
 
-    def factor_gradient(self, loss: RowLoss, left: Floats, right: Floats) -> FactorGradient:
+    def factor_gradient(self, loss: Loss, left: Floats, right: Floats) -> FactorGradient:
         if loss.code is None:
             return super().factor_gradient(loss, left, right)
         self.n_sweeps += 1

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastiht._types import Floats, Indices
-from fastiht.designs.base import Design
+from fastiht.designs.backend import Backend
 from fastiht.designs.dense import Dense
 
 # So many entries are kept. The system gives the store no memory until it is written.
@@ -13,7 +13,7 @@ _MOST_ENTRIES = 2**23
 class RememberedColumns:
     """Gathers as a design does. When its store is full, it forgets all and begins again."""
 
-    def __init__(self, design: Design) -> None:
+    def __init__(self, design: Backend) -> None:
         n, d = design.shape
         self._design, self._store = design, np.empty((min(d, _MOST_ENTRIES // n), n))
         self._places, self._size = np.full(d, -1), 0

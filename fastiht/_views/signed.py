@@ -7,7 +7,7 @@ import numpy as np
 from fastiht._types import Floats, Indices
 from fastiht._views.rows import Rows
 from fastiht._views.standardized import Standardized
-from fastiht.designs.base import Design
+from fastiht.designs.backend import Backend
 
 # The sizes of the rows are judged on this many columns, m. A row is out of proportion when it is
 # 1 + this / √m times the median, which chance does not reach.
@@ -30,7 +30,7 @@ class SignedColumns:
         The factor by which most rows are scaled.
     """
 
-    def __init__(self, design: Design, y: Floats, rows: Rows) -> None:
+    def __init__(self, design: Backend, y: Floats, rows: Rows) -> None:
         self._y, self.sweep_width, root = y, design.sweep_width, math.sqrt(y.size)
         if rows.weights is None:
             product, moments = design.first_sweep(y)
@@ -59,7 +59,7 @@ class SignedColumns:
         return columns
 
 
-def evened_rows(design: Design) -> Rows:
+def evened_rows(design: Backend) -> Rows:
     """Return weights that even out rows of wildly unequal size. That changes no sign."""
     n, d = design.shape
     sampled = np.unique(np.linspace(0, d - 1, _SAMPLED_COLUMNS).astype(np.int64))

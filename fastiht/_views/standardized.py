@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fastiht._types import EPSILON, Floats, Indices
+from fastiht._types import EPSILON, Floats, Indices, Moments
 from fastiht._views.remembered import RememberedColumns
 from fastiht._views.rows import Rows
-from fastiht.designs.base import Design, Moments
+from fastiht.designs.backend import Backend
 
 # A column whose spread is below this share of its mean is constant up to rounding.
 _CONSTANT = 4 * EPSILON
@@ -36,11 +36,11 @@ class Standardized:
 
     def __init__(
         self,
-        design: Design,
+        design: Backend,
         moments: Moments,
         centered: bool,
         rows: Rows,
-        source: Design | RememberedColumns | None = None,
+        source: Backend | RememberedColumns | None = None,
     ) -> None:
         self._design, self._centered, self._rows = design, centered, rows
         self._source = source or design

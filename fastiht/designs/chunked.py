@@ -123,7 +123,8 @@ class Converted(Chunked):
     """An array that the kernels cannot read as it is, and that is too large to convert whole."""
 
     def __init__(self, stored: NDArray[Any]) -> None:
-        (n, d), self._stored = stored.shape, stored
+        self._stored = self._flattened(stored)
+        n, d = self._stored.shape
         height = max(_CHUNK_SIDE, _CHUNK_SIDE**2 // d)
         width = max(_CHUNK_SIDE, _CHUNK_SIDE**2 // n)
         sizes = (

@@ -4,15 +4,14 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import scipy
 from numpy.typing import NDArray
 
 from fastiht._inputs.arrays import check_finite
-from fastiht._types import Floats, Indices
-from fastiht.designs.base import Design, Moments
+from fastiht._inputs.complex_values import interleaved, paired
+from fastiht._types import Floats, Indices, Moments
+from fastiht.designs.backend import Backend
 from fastiht.designs.dense import Dense
-from fastiht.designs.embedded import Parts, interleaved, paired
-from fastiht.designs.operators import Operator
+from fastiht.designs.embedded import Parts
 
 
 class ComplexArray(Parts):
@@ -20,12 +19,8 @@ class ComplexArray(Parts):
 
     def __init__(self, array: NDArray[Any]) -> None:
         self._both = _Columns(array)
-        super().__init__(Operator(scipy.sparse.linalg.aslinearoperator(array)), None)
-        self._parts = [(self._both, 1 + 0j)]
-
-    @property
-    def is_matrix_free(self) -> bool:
-        return False
+        super().__init__(self._both)
+        self.shape = (2 * array.shape[0], 2 * array.shape[1])
 
     def _products(self, vectors: Floats) -> NDArray[Any]:
         return paired(self._both.sweep(vectors))
@@ -39,7 +34,7 @@ class ComplexArray(Parts):
             for _, moments in self._both.weighted_sweep(slopes, weights)
         ]
 
-    def _combine(self, product: Callable[[Design, Floats], Floats], coef: Floats) -> Floats:
+    def _combine(self, product: Callable[[Backend, Floats], Floats], coef: Floats) -> Floats:
         conjugate = paired(coef).conj()
         parts = [product(self._both, interleaved(factor * conjugate)) for factor in (1, 1j)]
         return np.column_stack(parts).ravel()

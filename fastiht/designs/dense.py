@@ -1,7 +1,6 @@
 """X as an array in memory, or mapped from a file."""
 
-import math
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,10 +21,10 @@ class Dense(Summed):
     def __init__(self, stored: NDArray[Any], feature_names: Labels | None = None) -> None:
         """Take a matrix, or a stack of matrices, each of which is flattened in its own order."""
         self._stored = stored
-        self.order: Literal["C", "F"] = "C" if stored.flags.c_contiguous else "F"
-        self.shape = (len(stored), math.prod(stored.shape[1:]))
-        kind = np.uint8 if stored.dtype.kind == "b" else stored.dtype
-        self._matrix = stored.reshape(self.shape, order=self.order).view(kind)
+        self._matrix = self._flattened(stored).view(
+            np.uint8 if stored.dtype == bool else stored.dtype
+        )
+        self.shape = self._matrix.shape
         self._matrix.setflags(write=False)  # Numba would compile once more for a writable array
         self.dtype = np.float64 if stored.itemsize == 8 else np.float32
         self.feature_names = feature_names
@@ -34,13 +33,17 @@ class Dense(Summed):
         return products.adjoint(self._matrix.T, coef[None])[0]
 
     def columns(self, indices: Indices) -> Floats:
-        return self._matrix.take(indices, axis=1) if self.order == "C" else self._matrix[:, indices]
+        return (
+            self._matrix.take(indices, axis=1)
+            if self._matrix.flags.c_contiguous
+            else self._matrix[:, indices]
+        )
 
     def sweep(self, vectors: Floats) -> Floats:
         return products.adjoint(self._matrix, vectors)
 
     def sparse_adjoint(self, slope: Floats) -> Floats:
-        if self.order == "F":  # every cache line would be read all the same
+        if not self._matrix.flags.c_contiguous:  # every cache line would be read all the same
             return self.adjoint(slope)
         return products.adjoint_of_rows(self._matrix, slope, slope.nonzero()[0])
 
@@ -49,7 +52,11 @@ class Dense(Summed):
         return origin, products.adjoint_and_moments(self._matrix, slopes, weights)
 
     def fused_sweep(self, coef: Floats, code: int, y: Floats) -> Fused | None:
-        return products.fused_gradient(self._matrix, coef, code, y) if self.order == "C" else None
+        return (
+            products.fused_gradient(self._matrix, coef, code, y)
+            if self._matrix.flags.c_contiguous
+            else None
+        )
 
     def gather(self, indices: Indices, center: Floats, scale: Floats, out: Floats) -> None:
         products.gather(self._matrix, indices, center, scale, out)

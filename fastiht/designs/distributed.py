@@ -48,3 +48,7 @@ class DaskArray(Chunked):
         graph = graphs.from_collections(name, layer, dependencies=[self._array])
         scheduler = import_extra("dask.base", "dask").get_scheduler(collections=[self._array])
         return list(scheduler(graph.cull(set(roots)), roots))
+
+
+def is_dask_array(X: Any) -> bool:
+    return hasattr(type(X), "__dask_graph__") and hasattr(type(X), "numblocks")

@@ -11,57 +11,27 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastiht._types import Floats, Indices
-from fastiht.designs.base import Design, FirstSweep, Moments
+from fastiht._inputs.complex_values import interleaved
+from fastiht._types import FirstSweep, Floats, Indices, Moments
+from fastiht.designs.backend import Backend
 
 
-def interleaved(values: NDArray[Any]) -> Floats:
-    """Return the real form of complex values, along the last axis."""
-    return np.ascontiguousarray(values, np.complex128).view(np.float64)
-
-
-def paired(values: Floats) -> NDArray[Any]:
-    """Undo `interleaved`."""
-    return np.ascontiguousarray(values, np.float64).view(np.complex128)
-
-
-class Embedded(Design):
-    """The real form of a design with complex products. ``source`` has X's shape and names."""
-
-    def __init__(self, source: Design) -> None:
-        self.source, self.shape = source, (2 * source.shape[0], 2 * source.shape[1])
-        self.dtype = np.finfo(np.result_type(source.dtype, np.float32)).dtype
-
-    @property
-    def name(self) -> str:
-        return self.source.name
-
-    def forward(self, coef: Floats) -> Floats:
-        return interleaved(self.source.forward(paired(coef)))
-
-    def adjoint(self, slope: Floats) -> Floats:
-        return interleaved(self.source.adjoint(paired(slope)))
-
-
-class Parts(Embedded):
+class Parts(Backend):
     """The real form of a stored X: ``real + 1j * imaginary``, or only the first of those."""
 
-    def __init__(self, real: Design, imaginary: Design | None) -> None:
-        super().__init__(real)
-        self._parts = [(real, 1 + 0j)] + ([] if imaginary is None else [(imaginary, 1j)])
+    parts = 2
 
-    @property
-    def is_matrix_free(self) -> bool:
-        return self.source.is_matrix_free
+    def __init__(self, real: Backend, imaginary: Backend | None = None) -> None:
+        self.shape, self.dtype = (2 * real.shape[0], 2 * real.shape[1]), real.dtype
+        self.feature_names, self.counted_alleles = real.feature_names, real.counted_alleles
+        self.is_matrix_free = real.is_matrix_free
+        self._parts = [(real, 1 + 0j)] + ([] if imaginary is None else [(imaginary, 1j)])
 
     def forward(self, coef: Floats) -> Floats:
         return self._combine(operator.matmul, coef)
 
     def sparse_forward(self, coef: Floats) -> Floats:
         return self._combine(lambda part, half: part.sparse_forward(half), coef)
-
-    def adjoint(self, slope: Floats) -> Floats:
-        return self.sweep(slope[None])[0]
 
     def sweep(self, vectors: Floats) -> Floats:
         halves = np.concatenate([vectors[:, ::2], vectors[:, 1::2]])
@@ -109,7 +79,7 @@ class Parts(Embedded):
         found = [part.weighted_sweep(slopes, weights) for part, _ in self._parts]
         return [[moments for _, moments in parts] for parts in zip(*found, strict=True)]
 
-    def _combine(self, product: Callable[[Design, Floats], Floats], coef: Floats) -> Floats:
+    def _combine(self, product: Callable[[Backend, Floats], Floats], coef: Floats) -> Floats:
         a, b = coef[::2].copy(), coef[1::2].copy()
         terms = [
             factor * (product(part, a) + 1j * product(part, b)) for part, factor in self._parts

@@ -9,8 +9,8 @@ import numpy as np
 from fastiht._inputs.options import as_count, as_indices, check_dense_size
 from fastiht._kernels import pool
 from fastiht._kernels.gaussian import ROW_IN_GROUP, combine_strips, sweep_strips, write_strips
-from fastiht._types import Floats, Indices
-from fastiht.designs.base import Design, FirstSweep, Moments
+from fastiht._types import FirstSweep, Floats, Indices, Moments
+from fastiht.designs.backend import Backend
 
 # A group of four rows is numbered by one 32-bit word.
 LONGEST_SIDE = 2**34
@@ -26,7 +26,7 @@ _TASK_ENTRIES = 2**26
 _FEW_ROWS = 32
 
 
-class GaussianDesign(Design):
+class GaussianDesign(Backend):
     """An (n, d) matrix of independent standard Gaussians that is never stored.
 
     Entry (i, j) depends only on the seed, i and j. It is the same for every shape, thread count,
@@ -80,9 +80,6 @@ class GaussianDesign(Design):
         product[self._rows(strips)] = out.sum(axis=0)
         return product[:-1]
 
-    def adjoint(self, slope: Floats) -> Floats:
-        return self.sweep(slope[None])[0]
-
     def columns(self, indices: Indices) -> Floats:
         positions = as_indices(indices, "indices", self.shape[1], "columns")
         if positions.ndim != 1:
@@ -119,9 +116,6 @@ class GaussianDesign(Design):
         self._write(indices, out, 0)
         out -= center[:, None]
         out *= scale[:, None]
-
-    def check_adjoint(self) -> None:
-        """Do nothing: both products make the same entries."""
 
     def refuse_nonfinite(self) -> None:
         """Do nothing: every entry is finite."""

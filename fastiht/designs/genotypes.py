@@ -7,8 +7,7 @@ from numpy.typing import NDArray
 
 from fastiht._kernels import pool
 from fastiht._kernels.genotypes import PLANE_SCALES, TILE, add_variants, count_calls, sweep_variants
-from fastiht._types import Floats, Indices, Labels
-from fastiht.designs.base import FirstSweep, Moments
+from fastiht._types import FirstSweep, Floats, Indices, Labels, Moments
 from fastiht.designs.summed import Summed
 
 _PLACES = 4.0 ** np.arange(4)

@@ -3,12 +3,12 @@
 import numpy as np
 import scipy.sparse
 
-from fastiht._types import Floats, Indices
-from fastiht.designs.base import Design, FirstSweep
+from fastiht._types import FirstSweep, Floats, Indices
+from fastiht.designs.backend import Backend
 from fastiht.designs.gaussian import GaussianDesign
 
 
-class Queries(Design):
+class Queries(Backend):
     """Some ``rows`` of a `GaussianDesign`, each with part of one direction taken out.
 
     Query i is ``g − (g @ w) * w``, where g is its Gaussian row and w is ``bends[batches[i]]``.
@@ -34,8 +34,10 @@ class Queries(Design):
     def forward(self, coef: Floats) -> Floats:
         return self._source.forward(coef)[self._rows] - self._along @ (self._bends @ coef)
 
-    def adjoint(self, slope: Floats) -> Floats:
-        return self._source.adjoint(self._spread(slope)) - slope @ self._along @ self._bends
+    def sweep(self, vectors: Floats) -> Floats:
+        everywhere = np.zeros((len(vectors), self._source.shape[0]))
+        everywhere[:, self._rows] = vectors
+        return self._source.sweep(everywhere) - vectors @ self._along @ self._bends
 
     def columns(self, indices: Indices) -> Floats:
         taken = self._along @ self._bends[:, indices].toarray()
@@ -49,8 +51,3 @@ class Queries(Design):
         for values, exact in zip(moments, bent, strict=True):
             values[self._bent] = exact
         return product, moments
-
-    def _spread(self, slope: Floats) -> Floats:
-        everywhere = np.zeros(self._source.shape[0])
-        everywhere[self._rows] = slope
-        return everywhere

@@ -5,17 +5,14 @@ from abc import abstractmethod
 import numpy as np
 
 from fastiht._kernels.columns import finish_moments
-from fastiht._types import Floats, Indices
-from fastiht.designs.base import Design, FirstSweep, Moments
+from fastiht._types import FirstSweep, Floats, Indices, Moments
+from fastiht.designs.backend import Backend
 
 
-class Summed(Design):
-    """A design of this package whose two products read one store, and so cannot disagree."""
+class Summed(Backend):
+    """A backend that finds its moments from `totals`."""
 
     sweep_width = 4
-
-    @abstractmethod
-    def sweep(self, vectors: Floats) -> Floats: ...
 
     @abstractmethod
     def totals(self, slopes: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
@@ -24,9 +21,6 @@ class Summed(Design):
         These make three rows for each slope, with ``D = X - origin``. No weights mean ones.
         """
 
-    def adjoint(self, slope: Floats) -> Floats:
-        return self.sweep(slope[None])[0]
-
     def first_sweep(self, slope: Floats) -> FirstSweep:
         return self._finish(*self.totals(slope[None], None), slope, None)
 
@@ -34,9 +28,6 @@ class Summed(Design):
         origin, totals = self.totals(slopes, weights)
         parts = zip(np.split(totals, len(slopes)), slopes, weights, strict=True)
         return [self._finish(origin, *part) for part in parts]
-
-    def check_adjoint(self) -> None:
-        """Do nothing."""
 
     def _suspects(self) -> Indices:
         return np.flatnonzero(~np.isfinite(self.adjoint(np.full(self.shape[0], 1e-30))))

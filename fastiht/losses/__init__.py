@@ -4,12 +4,12 @@ from fastiht._inputs.options import as_choice
 from fastiht._types import Floats
 from fastiht.links import Link, as_link
 from fastiht.losses.base import Evaluation, Loss
-from fastiht.losses.likelihoods import Likelihood, LogisticLoss, PoissonLoss
+from fastiht.losses.likelihoods import LogisticLoss, PoissonLoss
 from fastiht.losses.squared import SquaredLoss
 
-__all__ = ["Evaluation", "Likelihood", "Loss", "SquaredLoss", "as_loss"]
+__all__ = ["LOSSES", "Evaluation", "Loss", "SquaredLoss", "as_loss"]
 
-_LOSSES: dict[str, type[Loss]] = {
+LOSSES: dict[str, type[Loss]] = {
     "squared": SquaredLoss,
     "logistic": LogisticLoss,
     "poisson": PoissonLoss,
@@ -17,14 +17,14 @@ _LOSSES: dict[str, type[Loss]] = {
 
 
 def as_loss(
-    loss: object, link: str | Link | None, y: Floats, name: str = "y"
-) -> tuple[type[Loss], Link, Floats]:
-    """Return the kind of loss and the link that these arguments stand for, and y as it needs it."""
-    kind = _LOSSES[as_choice(loss, "loss", _LOSSES)]
+    loss: object, link: str | Link | None, y: Floats, offset: Floats | None = None, name: str = "y"
+) -> Loss:
+    """Return the loss that these arguments stand for. Errors call y by this name."""
+    kind = LOSSES[as_choice(loss, "loss", LOSSES)]
     function = as_link(kind.only_link if link is None else link)
     if kind.only_link is not None and function is not as_link(kind.only_link):
         raise ValueError(
             f"loss={loss!r} works only with link={kind.only_link!r}, got link={link!r}; "
             "loss='squared' takes any link"
         )
-    return kind, function, kind.checked_response(y, name)
+    return kind(kind.checked_response(y, name), function, offset)

@@ -1,8 +1,10 @@
 """What every loss offers the solvers."""
 
+import copy
 import math
 from abc import ABC, abstractmethod
-from typing import ClassVar, NamedTuple
+from collections.abc import Callable
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -49,35 +51,59 @@ class Loss(ABC):
     The solvers see weighted rows as scaled ones: their predictor is ``root ∘ (X @ coef)``, with
     ``root`` = √w. A weighted linear model is then an ordinary one.
 
+    A loss is built once, with its parameters, and `on` gives the same loss on other rows. Solvers
+    read what it declares here, and never test its type.
+
     Attributes
     ----------
+    response : (n,)
+        The caller's y on these rows. ``y`` is the solvers' form of it.
     code : int or None
         The number by which the fused kernels know this loss, if they do.
     is_quadratic : bool
         Whether every curvature is 1, so that the model in `Evaluation` is exact.
+    can_separate : bool
+        Whether its infimum may lie at infinity. It then defines `outward`.
+    has_classes : bool
+        Whether y holds labels, of which each fold should get its share.
+    parts : int
+        2 where each row is followed by its imaginary part.
     scale : float
         The solvers' coefficients are the caller's divided by this.
-    negligible : float
-        A deviance that counts as a perfect fit.
-    separated : float
-        A deviance that only coefficients on their way to infinity reach.
+    negligible, separated : float
+        A deviance that counts as a perfect fit; one that only a fit on its way to infinity reaches.
     n_evaluations : int
         The calls of `evaluate` so far, by which a search counts its work.
     """
 
     only_link: ClassVar[str | None] = None
     code: int | None
-    is_quadratic = False
+    is_quadratic = can_separate = has_classes = False
+    parts = 1
     scale = 1.0
     negligible: float
     separated = 0.0
     rounding: float  # the deviance that rounding alone leaves in a perfect fit
 
     def __init__(
-        self, y: Floats, link: Link, root: Floats | None = None, offset: Floats | None = None
+        self, y: Floats, link: Link, offset: Floats | None = None, root: Floats | None = None
     ) -> None:
-        self.y, self.link, self._root, self._offset = y, link, root, offset
-        self.n_rows, self.n_evaluations = y.size, 0
+        self.link = link
+        self._take_rows(y, offset, root)
+
+    def on(self, select: Callable[[Floats], Floats], root: Floats | None) -> Self:
+        """Return this loss on the rows that ``select`` takes, with these roots of their weights."""
+        loss = copy.copy(self)
+        loss._take_rows(
+            select(self.response), None if self._offset is None else select(self._offset), root
+        )
+        return loss
+
+    def _take_rows(self, y: Floats, offset: Floats | None, root: Floats | None) -> None:
+        """Set all that depends on the rows."""
+        self.response = self.y = y
+        self._offset, self._root = offset, root
+        self.n_rows, self.n_evaluations = y.size // self.parts, 0
 
     @staticmethod
     def checked_response(y: Floats, name: str) -> Floats:
@@ -100,13 +126,34 @@ class Loss(ABC):
         """Whether the link is level at every row, short of a perfect fit."""
         return False
 
+    def outward(self, argument: Floats) -> Floats:
+        """Return how far each value lies toward the infinity at which its row would fit best."""
+        return np.zeros(argument.size)
+
+    def misfit(self, deviances: Floats, n: float) -> Floats:
+        """Return −2 log likelihood, up to a constant, for the deviances of n observations.
+
+        By default the noise's variance is unknown, and is fitted too.
+        """
+        return n * np.log(deviances)
+
+    def dispersed_misfit(self, deviances: Floats, n: float, frequencies: Floats | None) -> Floats:
+        """Like `misfit`, but allow for more noise than the model has, where the data could."""
+        return (
+            self.misfit(deviances, n) if self.counts_events(frequencies) else n * np.log(deviances)
+        )
+
+    def counts_events(self, frequencies: Floats | None) -> bool:
+        """Whether y, or y times these frequencies, counts events, which fixes its noise's scale."""
+        return False
+
     def argument(self, predictor: Floats) -> Floats:
         """Return what the link is applied to: the predictor unscaled, with the offset."""
         plain = predictor if self._root is None else predictor / self._root
-        return plain if self._offset is None else plain + self._offset
+        return plain if self._offset is None or self.is_quadratic else plain + self._offset
 
-    def mean_at(self, linear: Floats) -> float:
-        """Return the mean loss for ``X @ coef + intercept`` in the caller's units."""
+    def score(self, linear: Floats) -> float:
+        """Return the held-out loss of ``X @ coef + intercept``, both in the caller's units."""
         predictor = linear if self._root is None else linear * self._root
         return self.mean(self.evaluate(predictor / self.scale).deviance)
 

@@ -1,13 +1,12 @@
 """The negative log likelihoods of classes and of counts, less their least possible values."""
 
-from abc import abstractmethod
 from typing import ClassVar
 
 import numpy as np
 
 from fastiht._kernels.links import LOGISTIC, POISSON, likelihood
 from fastiht._types import EPSILON, Floats
-from fastiht.links import Link, as_link
+from fastiht.links import as_link
 from fastiht.losses.base import Evaluation, Loss
 from fastiht.losses.squared import SquaredLoss
 
@@ -28,11 +27,10 @@ class Likelihood(Loss):
     """A loss whose link is its canonical one. Its infimum may lie at infinity."""
 
     _code: ClassVar[int]
+    can_separate = True
 
-    def __init__(
-        self, y: Floats, link: Link, root: Floats | None = None, offset: Floats | None = None
-    ) -> None:
-        super().__init__(y, link, root, offset)
+    def _take_rows(self, y: Floats, offset: Floats | None, root: Floats | None) -> None:
+        super()._take_rows(y, offset, root)
         self.code = self._code if root is None and offset is None else None
         self._scales = np.ones(y.size) if root is None else root
         self.negligible = self.rounding = _ROUNDING**2 * float(((1 + y) * self._scales**2).sum())
@@ -44,24 +42,26 @@ class Likelihood(Loss):
         deviance = likelihood(self._code, argument, self.y, self._scales, slope, weight)
         return Evaluation(predictor, deviance, slope, weight, 1.0)
 
-    @abstractmethod
-    def outward(self, argument: Floats) -> Floats:
-        """Return how far each value lies toward the infinity at which its row would fit best."""
+    def misfit(self, deviances: Floats, n: float) -> Floats:
+        return deviances
+
+    def counts_events(self, frequencies: Floats | None) -> bool:
+        events = self.y if frequencies is None else self.y * frequencies
+        return bool(np.allclose(events, events.round(), rtol=1e-6, atol=0))
 
 
 class LogisticLoss(Likelihood):
     """ℓ = log(1 + eᵘ) − y u, for classes y, or for proportions from 0 to 1."""
 
     only_link, _code = "sigmoid", LOGISTIC
+    has_classes = True
 
-    def __init__(
-        self, y: Floats, link: Link, root: Floats | None = None, offset: Floats | None = None
-    ) -> None:
-        super().__init__(y, link, root, offset)
+    def _take_rows(self, y: Floats, offset: Floats | None, root: Floats | None) -> None:
+        super()._take_rows(y, offset, root)
         self._side = (y == 1).astype(np.float64) - (y == 0)
-        if self._side.all():
-            self.separated = max(_SEPARATED * float(self._scales.min()) ** 2, _VANISHED)
-            self.negligible += self.separated
+        separated = max(_SEPARATED * float(self._scales.min()) ** 2, _VANISHED)
+        self.separated = separated if self._side.all() else 0.0
+        self.negligible += self.separated
 
     @staticmethod
     def checked_response(y: Floats, name: str) -> Floats:
@@ -84,13 +84,10 @@ class PoissonLoss(Likelihood):
 
     only_link, _code = "exp", POISSON
 
-    def __init__(
-        self, y: Floats, link: Link, root: Floats | None = None, offset: Floats | None = None
-    ) -> None:
-        super().__init__(y, link, root, offset)
-        if not y.all():
-            self.separated = _VANISHED * float(y.min(where=y > 0, initial=1))
-            self.negligible += self.separated
+    def _take_rows(self, y: Floats, offset: Floats | None, root: Floats | None) -> None:
+        super()._take_rows(y, offset, root)
+        self.separated = 0.0 if y.all() else _VANISHED * float(y.min(where=y > 0, initial=1))
+        self.negligible += self.separated
 
     @staticmethod
     def checked_response(y: Floats, name: str) -> Floats:
@@ -104,7 +101,12 @@ class PoissonLoss(Likelihood):
         """Fit log(1 + y) by least squares if a few huge counts would hide the other rows."""
         if self.y.max() < _HUGE_COUNT * (1 + np.median(self.y)):
             return None
-        return SquaredLoss(np.log1p(self.y), as_link("softplus"), self._root, self._offset)
+        return SquaredLoss(np.log1p(self.y), as_link("softplus"), self._offset, self._root)
 
     def outward(self, argument: Floats) -> Floats:
         return np.where(self.y == 0, -argument, 0)
+
+    def dispersed_misfit(self, deviances: Floats, n: float, frequencies: Floats | None) -> Floats:
+        if not self.counts_events(frequencies):
+            return n * np.log(deviances)
+        return np.where(deviances > n, n * (1 + np.log(deviances / n)), deviances)

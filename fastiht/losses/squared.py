@@ -24,9 +24,18 @@ class SquaredLoss(Loss):
     """
 
     def __init__(
-        self, y: Floats, link: Link, root: Floats | None = None, offset: Floats | None = None
+        self,
+        y: Floats,
+        link: Link,
+        offset: Floats | None = None,
+        root: Floats | None = None,
+        parts: int = 1,
     ) -> None:
-        self.is_quadratic, self._plain = link is IDENTITY, y
+        self.is_quadratic, self.parts = link is IDENTITY, parts
+        super().__init__(y, link, offset, root)
+
+    def _take_rows(self, y: Floats, offset: Floats | None, root: Floats | None) -> None:
+        super()._take_rows(y, offset, root)
         y = y if root is None else y * root
         # No BLAS here: this runs before the solve has limited its threads.
         self._largest = largest = float(max(y[y.argmax()], -y[y.argmin()]))
@@ -35,10 +44,9 @@ class SquaredLoss(Loss):
                 shift, offset = offset if root is None else offset * root, None
                 y, largest = y - shift, max(largest, float(np.abs(shift).max()))
             self.scale = math.ldexp(1.0, math.frexp(largest)[1])
-        super().__init__(y / self.scale, link, root, offset)
-        self.code = link.code if root is None and offset is None else None
+        self.y, self._ones = y / self.scale, np.ones(y.size)
+        self.code = self.link.code if root is None and offset is None else None
         self.negligible = self.rounding = (_ROUNDING * largest / self.scale) ** 2 * y.size
-        self._ones = np.ones(y.size)
 
     def evaluate(self, predictor: Floats) -> Evaluation:
         self.n_evaluations += 1
@@ -64,7 +72,7 @@ class SquaredLoss(Loss):
         """
         if self.is_quadratic:
             return None
-        y = self._plain
+        y = self.response
         squares = np.square((y - y.sum() / y.size) / (self._largest or 1))
         if not y.size * squares.dot(squares) > _HEAVY_KURTOSIS * squares.sum() ** 2:
             return None
@@ -80,7 +88,7 @@ class SquaredLoss(Loss):
             return slope / np.hypot(mean - middle, spread)
 
         tamed = np.arcsinh((y - middle) / spread)
-        return SquaredLoss(tamed, Link(f, derivative), self._root, self._offset)
+        return SquaredLoss(tamed, Link(f, derivative), self._offset, self._root)
 
     def is_stuck(self, predictor: Floats) -> bool:
         if self.is_quadratic:
@@ -91,13 +99,3 @@ class SquaredLoss(Loss):
     def _link_at(self, predictor: Floats) -> tuple[Floats, Floats]:
         mean, derivative = self.link.evaluate(self.argument(predictor))
         return mean if self._root is None else mean * self._root, derivative
-
-
-class ComplexLoss(SquaredLoss):
-    """ℓ = |residual|² / 2, where each row of y is followed by its imaginary part."""
-
-    def __init__(
-        self, y: Floats, link: Link, root: Floats | None = None, offset: Floats | None = None
-    ) -> None:
-        super().__init__(y, link, root, offset)
-        self.n_rows = y.size // 2

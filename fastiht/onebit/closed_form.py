@@ -13,7 +13,7 @@ from fastiht._kernels.blas import serial_blas
 from fastiht._kernels.thresholding import TIE_MARGIN, TIED
 from fastiht._solvers.vectors import unit
 from fastiht._types import Floats
-from fastiht.designs import Design, as_design
+from fastiht.designs import Backend, as_design
 from fastiht.links import sign_link
 from fastiht.results import OneBitResult, Status
 
@@ -106,12 +106,12 @@ def soft_direction(a: Floats, gamma: float) -> Floats:
     return unit(np.where(TIED * np.abs(a) > gamma, a - a.clip(-gamma, gamma), 0.0))
 
 
-def _correlate(design: Design, signs: Floats) -> Floats:
+def _correlate(design: Backend, signs: Floats) -> Floats:
     design.check_adjoint()
     return design.checked_adjoint(signs / signs.size)
 
 
-def _default_gamma(design: Design, signs: Floats, sizes: Floats, k: int | None) -> float:
+def _default_gamma(design: Backend, signs: Floats, sizes: Floats, k: int | None) -> float:
     """Return the threshold with a false discovery rate of a half, blended with that for k.
 
     Outside the support, an entry of a is Gaussian noise with deviation ‖column‖ / n.
@@ -149,7 +149,7 @@ def _depth_for_norm(gaps: Floats, k: int) -> float:
     return float(mean[m] + math.sqrt(k * variance[m] / (m + 1 - k)))
 
 
-def _result(design: Design, a: Floats, coef: Floats, gamma: float, k: int | None) -> OneBitResult:
+def _result(design: Backend, a: Floats, coef: Floats, gamma: float, k: int | None) -> OneBitResult:
     status = Status.CONVERGED if coef.any() or k == 0 else Status.ZERO
     history = np.array([0.0 - a.dot(coef)])
     return OneBitResult(sign_link(), design.labels(), history, status, 1, coef, gamma=gamma)

@@ -13,7 +13,6 @@ from fastiht._inputs.arrays import as_vector, check_finite
 from fastiht._inputs.signs import as_generator, as_signs
 from fastiht._kernels.blas import serial_blas
 from fastiht._types import Floats, Indices
-from fastiht.designs import Design
 from fastiht.designs.gaussian import GaussianDesign
 from fastiht.designs.queries import Queries
 from fastiht.results import OneBitResult
@@ -46,7 +45,7 @@ class Transcript:
     bends: scipy.sparse.csr_array  # each batch's direction, as in Queries
 
     @property
-    def X(self) -> Design:
+    def X(self) -> Queries:
         batches = self.starts.searchsorted(self.rows, side="right") - 1
         return Queries(self.seed, self.rows, batches, self.bends)
 

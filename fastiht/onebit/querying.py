@@ -12,7 +12,7 @@ from fastiht._solvers.driver import drive
 from fastiht._solvers.posterior.sign_recovery import SignRecovery
 from fastiht._types import Floats
 from fastiht._views.rows import Rows
-from fastiht.designs import Design
+from fastiht.designs import Backend
 from fastiht.designs.gaussian import LONGEST_SIDE
 from fastiht.exceptions import UNSETTLED_SUPPORT, warn_if_unconverged
 from fastiht.losses.signs import SignLoss, SignNoise
@@ -94,7 +94,7 @@ def active(
     if budget < paid:
         raise ValueError(f"budget counts the {paid} queries in resume too, but it is {budget}")
 
-    def ask(start: int, count: int, bend: Floats) -> tuple[Design, SignLoss]:
+    def ask(start: int, count: int, bend: Floats) -> tuple[Backend, SignLoss]:
         """Ask one batch, and return all the queries and answers up to its end."""
         stop = min(start + count, budget)
         interview.begin_batch(start, bend)

@@ -7,7 +7,7 @@ import scipy.sparse
 from scipy.sparse.linalg import aslinearoperator
 
 import fastiht
-from fastiht.designs import as_design, as_embedded
+from fastiht.designs import as_design
 from fastiht.designs.chunked import Converted
 from fastiht.designs.genotypes import Genotypes, Samples
 from fastiht.designs.queries import Queries
@@ -66,7 +66,9 @@ def genotypes(X, step):
 
 def embedded(X, convert):
     Z = (X + 1j * np.cos(X))[: -(-len(X) // 2), : -(-X.shape[1] // 2)]
-    return as_embedded(convert(Z)), np.kron(Z.real, np.eye(2)) + np.kron(Z.imag, [[0, -1], [1, 0]])
+    design = as_design(convert(Z), real_form=True)
+    design.parts = 1  # so that the solvers take it for the real matrix that it acts as
+    return design, np.kron(Z.real, np.eye(2)) + np.kron(Z.imag, [[0, -1], [1, 0]])
 
 
 DESIGNS = {
@@ -74,8 +76,8 @@ DESIGNS = {
     "Fortran": lambda X: (as_design(np.asfortranarray(X)), X),
     "C float32": lambda X: (as_design(X.astype(np.float32)), X),
     "Fortran float32": lambda X: (as_design(X.astype(np.float32, order="F")), X),
-    "products": lambda X: (Products(X), X),
-    "with columns": lambda X: (WithColumns(X), X),
+    "products": lambda X: (as_design(Products(X)), X),
+    "with columns": lambda X: (as_design(WithColumns(X)), X),
     "int8": stored_as(np.int8, np.round),
     "Fortran bool": stored_as(lambda X: X.astype(bool, order="F"), lambda X: 1.0 * (X > 0)),
     "converted": lambda X: (Converted(X.astype(">f4")), X),

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import fastiht
+from fastiht.designs.wrapped import Wrapped
 from tests.designs.kinds import DESIGNS, Products, WithColumns
 
 pytestmark = pytest.mark.usefixtures("route")
@@ -111,3 +112,21 @@ def test_a_subclass_with_a_nan_gets_its_position(clean):
     X[7, 3] = np.nan
     with pytest.raises(ValueError, match=r"X\[7, 3\] is NaN"):
         fastiht.iht(WithColumns(X), clean.y, 3)
+
+
+def test_the_public_class_has_only_what_the_manual_names():
+    public = {name for name in dir(fastiht.Design) if not name.startswith("_")}
+    assert public == {"forward", "adjoint", "columns", "toarray", "dtype", "feature_names"}
+
+
+@pytest.mark.parametrize("kind", [Products, WithColumns])
+def test_a_subclass_may_use_any_other_name(clean, kind):
+    design, ours = kind(clean.X), {*dir(Wrapped), *vars(Wrapped(kind(clean.X))), "name"}
+    for name in ours - {*dir(fastiht.Design), "shape"}:
+        setattr(design, name, "the user's own")
+    assert_allclose(fastiht.solve_sparse(design, clean.y, 3).coef, clean.coef, atol=1e-10)
+    assert_allclose(fastiht.iht(design, clean.y, 3).predict(design), clean.y, atol=1e-4)
+    assert_allclose(fastiht.IHTRegressor().fit(design, clean.y).coef_, clean.coef, atol=1e-10)
+    assert_allclose(design @ clean.coef, clean.y)
+    assert_allclose(design.toarray(), clean.X)
+    assert_allclose(design.columns(np.array([4, 2])), clean.X[:, [4, 2]])

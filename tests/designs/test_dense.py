@@ -34,7 +34,7 @@ def test_more_entries_than_a_32_bit_offset_holds(order):
 @pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
 def test_a_complex_array_in_C_order_is_read_in_place(dtype):
     X = np.ones((3, 2), dtype)
-    design = fastiht.designs.as_embedded(X)
+    design = fastiht.designs.as_design(X, real_form=True)
     X[0, 0] = 2 + 5j
     assert design.forward(np.array([1.0, 0, 0, 0]))[:2].tolist() == [2, 5]
     assert design.adjoint(np.eye(6)[0])[:2].tolist() == [2, -5]

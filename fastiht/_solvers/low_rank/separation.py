@@ -9,7 +9,7 @@ from scipy.linalg.blas import dnrm2
 from fastiht._solvers.low_rank.descent import FactorDescent
 from fastiht._solvers.low_rank.objective import Objective
 from fastiht._types import Factors, Floats
-from fastiht.losses import Likelihood
+from fastiht.losses import Loss
 from fastiht.results import Status
 
 # The predictor costs a sweep, so it is looked at once in this many iterations.
@@ -38,7 +38,7 @@ class WatchedDescent:
     def __init__(
         self,
         objective: Objective,
-        loss: Likelihood,
+        loss: Loss,
         rank: int,
         init: Factors | Floats | None,
         tol: float,

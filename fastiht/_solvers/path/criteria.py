@@ -9,8 +9,6 @@ from fastiht._solvers.problem.checks import Problem
 from fastiht._solvers.problem.setup import Setup
 from fastiht._types import Floats, Indices
 from fastiht._views.rows import are_counts
-from fastiht.losses import Likelihood
-from fastiht.losses.likelihoods import PoissonLoss
 
 # The best groups of pure noise gain about 2 log(groups / k) each, and less than this much more.
 _NOISE_ALLOWANCE = 3
@@ -40,11 +38,8 @@ class Criteria:
         self._groups = np.array([constraint.count(support) for support in supports])
         deviances = np.maximum(deviances, max(loss.negligible, 1e-300)) * (n / setup.rows.size)
         freedom = np.maximum(n - len(setup.fixed.basis) - self._columns, 0)
-        misfit = wary = deviances if isinstance(loss, Likelihood) else n * np.log(deviances)
-        if isinstance(loss, Likelihood) and not _counts_events(setup.problem):
-            wary = n * np.log(deviances)
-        elif isinstance(loss, PoissonLoss):
-            wary = np.where(deviances > n, n * (1 + np.log(deviances / n)), deviances)
+        misfit, whole = loss.misfit(deviances, n), setup.problem
+        wary = whole.loss.dispersed_misfit(deviances, n, whole.frequencies)
         self._wary = (wary - wary[0]) * freedom / n
         penalty = self._columns * math.log(n)
         self.bic: Floats = misfit - misfit[0] + penalty
@@ -69,10 +64,11 @@ def count_observations(problem: Problem) -> tuple[float, int]:
     count is Kish's (Σw)² / Σw². But whole weights do count observations in a table of frequencies,
     which shows in equal rows of X with different y, or in proportions and rates.
     """
-    y, weights = problem.y, np.ones(problem.y.size) if problem.weights is None else problem.weights
+    y = problem.loss.response
+    weights = np.ones(y.size) if problem.weights is None else problem.weights
     present = weights > 0
     y, weights = y[present], weights[present]
-    if issubclass(problem.kind, Likelihood) and (y % 1).any() and _counts_events(problem):
+    if problem.loss.counts_events(problem.frequencies) and (y % 1).any():
         return float(weights.sum()), 0
     if tied := np.unique(y).size < _DISTINCT * y.size:
         probe = np.random.default_rng(0).standard_normal(problem.design.shape[1])
@@ -86,13 +82,6 @@ def count_observations(problem: Problem) -> tuple[float, int]:
         weights = np.bincount(copies, weights).astype(np.float64)
     weights = weights / weights.max()
     return float(weights.sum() ** 2 / weights.dot(weights)), int(tied)
-
-
-def _counts_events(problem: Problem) -> bool:
-    """Whether y, or y times whole weights, counts events, which fixes the scale of its noise."""
-    weights = problem.weights
-    events = problem.y * weights if weights is not None and are_counts(weights) else problem.y
-    return bool(np.allclose(events, events.round(), rtol=1e-6, atol=0))
 
 
 def _numbered(values: Floats) -> Floats:

@@ -11,9 +11,10 @@ from fastiht._inputs.folds import Fold
 from fastiht._solvers.path.criteria import Criteria
 from fastiht._solvers.path.growth import Candidate, GrowingFit, grow_together, stages
 from fastiht._solvers.problem.checks import Problem
+from fastiht._solvers.problem.refit import Fit
 from fastiht._solvers.problem.setup import set_up
 from fastiht._solvers.progress import Tick
-from fastiht._solvers.subset.block import Block, Fit
+from fastiht._solvers.subset.block import Block
 from fastiht._solvers.subset.finish import finish
 from fastiht._solvers.subset.near_ties import is_rough, selection_bias
 from fastiht._solvers.subset.working_set import SEARCH_ENTRIES, WorkingSet
@@ -60,7 +61,7 @@ class PathFitting:
         self._problem, self._controls, self._tick = problem, controls, tick
         self._observations, self._other_sweeps = observations, 0
         self.held_out: list[Floats] = []
-        everything = Fold(np.ones(problem.y.size), np.empty(0))
+        everything = Fold(np.ones(problem.design.shape[0]), np.empty(0))
         main, *others = self._grow([everything, *folds[: _TOGETHER - 1]], None, automatic)
         self.setup, limit = main.setup, len(main.best) - 1
         self._score(others, folds[: _TOGETHER - 1])
@@ -139,7 +140,7 @@ class PathFitting:
                     problem.covariates
                 )
             loss = problem.loss_on(rows)
-            self.held_out.append(np.array([loss.mean_at(predictor) for predictor in linear]))
+            self.held_out.append(np.array([loss.score(predictor) for predictor in linear]))
 
     def _hard_sizes(self, growth: GrowingFit) -> list[int]:
         """Return the sizes that need a whole solve of their own."""
@@ -162,7 +163,7 @@ class PathFitting:
         setup.design.fill(fitted.support, columns[fixed:])
         indices = np.concatenate([np.arange(-fixed, 0), fitted.support])
         for ridged in (False, True):
-            block = setup.block(setup.loss, constraint, indices, columns, ridged)
+            block = Block.of(setup, setup.loss, constraint, indices, columns, ridged)
             start = block.evaluate(np.arange(indices.size), fitted.coef)
             fit, status = finish(setup, block, start, None, self._controls.tol, False)
             if status is not Status.RUNNING:

@@ -7,16 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastiht._solvers.problem.refit import Fit
 from fastiht._solvers.problem.setup import Setup
 from fastiht._solvers.progress import Tick
-from fastiht._solvers.subset.block import STALE, Block, Fit
+from fastiht._solvers.subset.block import STALE, Block
 from fastiht._solvers.subset.near_ties import CLOSE, is_correlated
 from fastiht._solvers.subset.tableau import Tableau
 from fastiht._solvers.subset.working_set import WorkingSet
 from fastiht._types import Floats, Indices
 from fastiht._views.standardized import sweep_together
 from fastiht.links import SQUARE
-from fastiht.losses import Likelihood
 
 # The first stage has at most this many groups. Each later one doubles them.
 _FIRST_STAGE = 12
@@ -52,7 +52,7 @@ class GrowingFit:
 
     def __init__(self, setup: Setup, k: int, tol: float) -> None:
         self.setup, self._constraint = setup, setup.problem.constraint
-        ridged = isinstance(setup.loss, Likelihood)
+        ridged = setup.loss.can_separate
         self._solver = WorkingSet(setup, self._constraint.resized(k), "fast", None, tol, ridged)
         block = self._solver.block
         null = block.refit(block.evaluate(setup.null.members, setup.null.coef), tol=tol)[0]

@@ -13,7 +13,7 @@ from fastiht._types import Floats, Indices
 from fastiht._views.rows import Rows
 from fastiht._views.signed import SignedColumns
 from fastiht.constraints import largest
-from fastiht.designs import Design
+from fastiht.designs import Backend
 from fastiht.links import sign_link
 from fastiht.losses.signs import SignLoss, SignNoise
 from fastiht.results import OneBitResult, Run, Status
@@ -55,7 +55,7 @@ class SignRecovery:
     """
 
     def __init__(
-        self, design: Design, loss: SignLoss, k: int | None, noise: SignNoise, rows: Rows
+        self, design: Backend, loss: SignLoss, k: int | None, noise: SignNoise, rows: Rows
     ) -> None:
         n, d = design.shape
         self._k, self.n_sweeps = d if k is None else k, 0
@@ -94,7 +94,7 @@ class SignRecovery:
         run = run._replace(link=sign_link(flip, noise))
         return OneBitResult(*run, self.direction(), flip=flip, noise=noise)
 
-    def add_rows(self, design: Design, loss: SignLoss) -> None:
+    def add_rows(self, design: Backend, loss: SignLoss) -> None:
         """Go on with a design that has further rows after the present ones."""
         self._read(design, loss, Rows(loss.y.size))
         self._supports.clear()
@@ -148,7 +148,7 @@ class SignRecovery:
         coef[held] = self._posterior.mean * self._columns.scale[held]
         return coef
 
-    def _read(self, design: Design, loss: SignLoss, rows: Rows) -> None:
+    def _read(self, design: Backend, loss: SignLoss, rows: Rows) -> None:
         self._loss, self._columns = loss, SignedColumns(design, loss.y, rows)
         self._first = self._columns.totals
         self.n_sweeps += 1

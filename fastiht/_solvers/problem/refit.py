@@ -9,7 +9,7 @@ from scipy.linalg.lapack import dposv
 
 from fastiht._kernels.blas import inner_products
 from fastiht._kernels.products import combine
-from fastiht._types import EPSILON, Floats
+from fastiht._types import EPSILON, Floats, Indices
 from fastiht.losses import Evaluation, Loss
 
 # Gauss-Newton needs a handful of steps, unless the optimum lies at infinity.
@@ -27,6 +27,21 @@ _FREE_STEP = 0.1
 _ROUNDING_STEP = 16 * EPSILON
 # A Newton step that moves some row by this much, after a refit, is one of an endless series.
 _RECEDING = 0.1
+
+
+class Fit(NamedTuple):
+    """Coefficients for some of a block's columns. The fixed columns come first."""
+
+    members: Indices  # positions in the block
+    columns: Floats  # (members, n)
+    coef: Floats
+    point: Evaluation
+
+    @property
+    def variance(self) -> float:
+        """An estimate of the noise's variance."""
+        freedom = max(1, self.columns.shape[1] - self.members.size)
+        return max(self.point.deviance / freedom, self.point.least_variance)
 
 
 class Refit(NamedTuple):

@@ -6,22 +6,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastiht._solvers.problem.checks import Problem
-from fastiht._solvers.problem.refit import evaluate, refit
-from fastiht._solvers.subset.block import Block, Fit
+from fastiht._solvers.problem.refit import Fit, evaluate, refit
 from fastiht._types import Floats, Indices
 from fastiht._views.fixed import FixedColumns
 from fastiht._views.remembered import RememberedColumns
 from fastiht._views.rows import Rows
 from fastiht._views.standardized import Standardized
-from fastiht.constraints import Sparsity
-from fastiht.losses import Likelihood, Loss
+from fastiht.losses import Loss
 from fastiht.losses.likelihoods import FALLBACK_DEVIATION
 from fastiht.results import Coefficients
 
 # A fit that is only a start ends at this share of the deviance.
 START_SHARE = 1e-3
 # The fallback prior on the fixed columns is this many times wider than on the others.
-_FIXED_LATITUDE = 4
+FIXED_LATITUDE = 4
 
 
 @dataclass(slots=True)
@@ -48,23 +46,6 @@ class Setup:
     null: Fit
     design: Standardized
     gradient: Floats
-
-    def block(
-        self, loss: Loss, constraint: Sparsity, indices: Indices, columns: Floats, ridged: bool
-    ) -> Block:
-        """Return a block of these columns, after the fixed ones, with their ridge.
-
-        With ``ridged``, that includes the fallback ridge, which stands in when no optimum exists.
-        """
-        fixed, l2, ridge = len(self.fixed.basis), self.problem.l2, None
-        if l2 or ridged:
-            fallback = _fallback_ridge(self.rows) if ridged else 0.0
-            ridge = np.full(indices.size, fallback / _FIXED_LATITUDE**2)
-            root = np.sqrt(l2 * self.rows.size) * self.design.scale[indices[fixed:]]
-            ridge[fixed:] = root * root if l2 else fallback
-        free = constraint.most_columns()
-        slots = fixed + free if ridge is not None else max(fixed, min(fixed + free, self.rows.size))
-        return Block(loss, constraint, indices, columns, fixed, slots, ridge, ridged)
 
     def coefficients(self, support: Indices, coef: Floats) -> Coefficients:
         """Return a fit in the caller's units, given the fixed columns' coefficients first."""
@@ -105,7 +86,7 @@ def set_up(problem: Problem, row_sets: Sequence[Rows], losses: Sequence[Loss]) -
     return setups
 
 
-def _fallback_ridge(rows: Rows) -> float:
+def fallback_ridge(rows: Rows) -> float:
     """Return the fallback ridge on the coefficient of a unit column."""
     return 1 / (FALLBACK_DEVIATION**2 * rows.count)
 
@@ -118,8 +99,8 @@ def fit_null(loss: Loss, fixed: FixedColumns, rows: Rows) -> Fit:
     loss.check_start(point.deviance)
     if size:
         inverse = np.eye(size) if loss.is_quadratic else None
-        fallback = _fallback_ridge(rows) / _FIXED_LATITUDE**2
-        ridge = np.full(size, fallback) if isinstance(loss, Likelihood) else None
+        fallback = fallback_ridge(rows) / FIXED_LATITUDE**2
+        ridge = np.full(size, fallback) if loss.can_separate else None
         coef, point, _ = refit(
             loss, columns, coef, point, ridge, inverse=inverse, share=START_SHARE
         )

@@ -1,16 +1,16 @@
 """Fits on a block of gathered columns, and the descent from one support to a better one."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
-from fastiht._solvers.problem.refit import MOST_INFLATION, evaluate, refit
+from fastiht._solvers.problem.refit import MOST_INFLATION, Fit, evaluate, refit
+from fastiht._solvers.problem.setup import FIXED_LATITUDE, Setup, fallback_ridge
 from fastiht._solvers.subset.group_descent import GroupDescent
 from fastiht._solvers.subset.tableau import Gram, Tableau, empty_table
 from fastiht._types import Floats, Indices
 from fastiht.constraints import Sparsity
-from fastiht.losses import Evaluation, Loss
+from fastiht.losses import Loss
 
 # A move must lower the deviance by this share of it. Less could be rounding in the tableau.
 _LEAST_GAIN = 1e-11
@@ -23,21 +23,6 @@ STALE = 1e-5
 _EXACT_INFLATION = 1e6
 # The most models made in one descent. A link that saturates could ask for them without end.
 _MOST_MODELS = 30
-
-
-class Fit(NamedTuple):
-    """Coefficients for some of a block's columns. The fixed columns come first."""
-
-    members: Indices  # positions in the block
-    columns: Floats  # (members, n)
-    coef: Floats
-    point: Evaluation
-
-    @property
-    def variance(self) -> float:
-        """An estimate of the noise's variance."""
-        freedom = max(1, self.columns.shape[1] - self.members.size)
-        return max(self.point.deviance / freedom, self.point.least_variance)
 
 
 @dataclass(slots=True)
@@ -67,6 +52,32 @@ class Block:
     ridge: Floats | None
     ridged: bool
     _gram: Gram | None = None
+
+    @classmethod
+    def of(
+        cls,
+        setup: Setup,
+        loss: Loss,
+        constraint: Sparsity,
+        indices: Indices,
+        columns: Floats,
+        ridged: bool,
+    ) -> "Block":
+        """Return a block of these columns, after the fixed ones, with their ridge.
+
+        With ``ridged``, that includes the fallback ridge, which stands in when no optimum exists.
+        """
+        fixed, l2, ridge = len(setup.fixed.basis), setup.problem.l2, None
+        if l2 or ridged:
+            fallback = fallback_ridge(setup.rows) if ridged else 0.0
+            ridge = np.full(indices.size, fallback / FIXED_LATITUDE**2)
+            root = np.sqrt(l2 * setup.rows.size) * setup.design.scale[indices[fixed:]]
+            ridge[fixed:] = root * root if l2 else fallback
+        free = constraint.most_columns()
+        slots = (
+            fixed + free if ridge is not None else max(fixed, min(fixed + free, setup.rows.size))
+        )
+        return cls(loss, constraint, indices, columns, fixed, slots, ridge, ridged)
 
     def know_gram(self, free: Floats) -> None:
         """Take the Gram matrix of the columns after the fixed ones, which are orthonormal."""

@@ -7,7 +7,8 @@ power adds to a polynomial. An orthogonal factorisation sees down to the roundin
 import numpy as np
 import scipy.linalg
 
-from fastiht._solvers.subset.block import Block, Fit
+from fastiht._solvers.problem.refit import Fit
+from fastiht._solvers.subset.block import Block
 from fastiht._solvers.subset.tableau import Tableau
 from fastiht._types import EPSILON, Floats
 

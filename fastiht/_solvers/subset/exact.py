@@ -7,18 +7,11 @@ import numpy as np
 from fastiht._kernels.blas import inner_products
 from fastiht._kernels.subsets import best_pair, choose, last_hopeful
 from fastiht._kernels.tableau import REDUNDANT
-from fastiht._solvers.subset.block import Block, Fit
+from fastiht._solvers.problem.refit import Fit
+from fastiht._solvers.subset.block import Block
 from fastiht._solvers.subset.tableau import Tableau
 from fastiht._types import Floats, Indices
 
-# With more rows than columns, the bounds cut enough to finish any k at this width in a minute.
-_ALWAYS_COLUMNS = 40
-# Otherwise the whole tree may need a visit. A kernel runs through the last two columns of each
-# subset, and Python through the branches above them. Either limit takes about a minute.
-_MOST_SUBSETS = 10**10
-_MOST_BRANCHES = 4 * 10**6
-# The Gram matrix must fit in memory.
-_MOST_COLUMNS = 5000
 # A proof takes about a millisecond at most within these sizes of a support and of the problem.
 _QUICK_SUPPORT = 4
 _QUICK_SUBSETS = 30_000
@@ -28,22 +21,6 @@ _QUICK_GRAM = 10**6
 def is_quick(n: int, d: int, k: int) -> bool:
     """Whether a proof costs too little to pass up."""
     return n * d * d <= _QUICK_GRAM and k <= _QUICK_SUPPORT and math.comb(d, k) <= _QUICK_SUBSETS
-
-
-def check_size(n: int, d: int, k: int) -> None:
-    """Refuse a problem that could take too long to prove."""
-    if k <= 1 or k == d or d <= min(_ALWAYS_COLUMNS, n - 2):
-        return
-    if (
-        d > _MOST_COLUMNS
-        or math.comb(d, k) > _MOST_SUBSETS
-        or math.comb(d, min(k - 2, d // 2)) > _MOST_BRANCHES
-    ):
-        raise ValueError(
-            f"search='exact' cannot prove the best {k} of {d} columns with {n} rows: the problem "
-            f"is too large. It takes any k for up to {_ALWAYS_COLUMNS} columns with at least two "
-            f"more rows, and a small k for up to {_MOST_COLUMNS} columns; use search='auto'"
-        )
 
 
 def best_subset(block: Block, fit: Fit, tableau: Tableau) -> Fit:

@@ -1,11 +1,10 @@
 """The last step of a sparse solve: the coefficients on a settled support."""
 
-from fastiht._solvers.problem.refit import recedes
+from fastiht._solvers.problem.refit import Fit, recedes
 from fastiht._solvers.problem.setup import Setup
-from fastiht._solvers.subset.block import Block, Fit, trusted_inverse
+from fastiht._solvers.subset.block import Block, trusted_inverse
 from fastiht._solvers.subset.collinear import descend_by_qr, is_unresolved
 from fastiht._solvers.subset.tableau import Tableau
-from fastiht.losses import Likelihood
 from fastiht.results import Status
 
 # A likelihood is fitted at least this finely, so that a slow fit is not taken for an endless one.
@@ -24,7 +23,7 @@ def finish(
             fit = descend_by_qr(block, fit, resolution, swaps)
         if fit is settled and tableau.size == fit.members.size:
             inverse = trusted_inverse(tableau)
-    if not isinstance(loss, Likelihood):
+    if not loss.can_separate:
         fit, converged = block.refit(fit, inverse=inverse, tol=tol)
         stuck = block.slots > block.fixed and loss.is_stuck(fit.point.predictor)
         return fit, Status.CONVERGED if converged and not stuck else Status.STALLED

@@ -7,11 +7,12 @@ from functools import cached_property
 import numpy as np
 
 from fastiht._kernels.tableau import CLEARLY
-from fastiht._solvers.subset.block import Block, Fit
+from fastiht._solvers.problem.refit import Fit
+from fastiht._solvers.subset.block import Block
 from fastiht._solvers.subset.near_ties import NearTies, is_rough
 from fastiht._solvers.subset.tableau import Tableau
 from fastiht.constraints import largest
-from fastiht.losses import Likelihood, Loss
+from fastiht.losses import Loss
 
 # A support is overfilled by each of these numbers of columns, and then pruned.
 SURPLUS = (3, 12)
@@ -58,7 +59,7 @@ class LocalSearch:
     """
 
     def __init__(self, loss: Loss, entries: int) -> None:
-        self.budget = _BUDGET * (_LIKELIHOOD_SHARE if isinstance(loss, Likelihood) else 1)
+        self.budget = _BUDGET * (_LIKELIHOOD_SHARE if loss.can_separate else 1)
         self._calm_reserve = self._reserve = max(0.0, self.budget - _CALM_SHARE * entries)
         self._refuted: set[frozenset[int]] = set()  # supports that the model likes in vain
 

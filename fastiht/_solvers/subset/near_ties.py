@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastiht._solvers.subset.block import Fit
+from fastiht._solvers.problem.refit import Fit
 from fastiht._solvers.subset.tableau import Tableau
 from fastiht._types import Indices
-from fastiht.losses import Likelihood, Loss
+from fastiht.losses import Loss
 
 # A member is nearly tied when some swap would cost less than this many noise variances.
 CLOSE = 6.0
@@ -47,7 +47,7 @@ def selection_bias(size: int, n: int, d: int) -> float:
 
 def is_rough(loss: Loss, k: int) -> bool:
     """Whether one swap changes so much of a fit of k columns that its model cannot judge it."""
-    return isinstance(loss, Likelihood) and k <= _FEW_MEMBERS
+    return loss.can_separate and k <= _FEW_MEMBERS
 
 
 def _crowding(k: int, n: int, d: int) -> float:

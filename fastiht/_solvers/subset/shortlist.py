@@ -21,11 +21,11 @@ import math
 import numpy as np
 from scipy.linalg.lapack import dpotrf
 
-from fastiht._solvers.subset.block import Fit
+from fastiht._solvers.problem.refit import Fit
 from fastiht._solvers.subset.tableau import Summary, Tableau
 from fastiht._types import Floats, Indices
 from fastiht.constraints import Sparsity, largest
-from fastiht.designs import Design
+from fastiht.designs import Backend
 from fastiht.losses import Evaluation
 
 # With the slope, the probes make the four vectors that a dense sweep fuses.
@@ -58,7 +58,7 @@ class Shortlist:
     summary: Summary
 
     def __init__(
-        self, first: Floats, point: Evaluation, constraint: Sparsity, design: Design
+        self, first: Floats, point: Evaluation, constraint: Sparsity, design: Backend
     ) -> None:
         """Take the first sweep's gradient, and the point at which it was made."""
         # At √(8d) outsiders, their Gram matrix costs half a dense sweep.

@@ -22,7 +22,7 @@ _SHARES = (0.4, 0.7, 1, 1)
 def spectral_start(setup: Setup, constraint: Sparsity) -> Floats:
     """Return coefficients, in the caller's units, that lean toward the true ones up to sign."""
     rows, design, d = setup.rows, setup.design, setup.gradient.size
-    y = rows.select(setup.problem.y).clip(0)
+    y = setup.loss.response.clip(0)
     if not y.any():
         return np.zeros(d)
     root = np.ones(y.size) if rows.root is None else rows.root
@@ -47,7 +47,7 @@ def spectral_start(setup: Setup, constraint: Sparsity) -> Floats:
     best = int(np.nan_to_num(squares @ weights / squares.sum(axis=1), nan=-np.inf).argmax())
     coef = iterates[best] * np.sign(iterates[best].dot(np.abs(iterates[best])) or 1)
     # This length is the best one for the squared loss.
-    length = squares[best].dot(rows.select(setup.problem.y)) / np.square(squares[best] / root).sum()
+    length = squares[best].dot(setup.loss.response) / np.square(squares[best] / root).sum()
     return np.nan_to_num(np.sqrt(length)) * coef * design.scale
 
 

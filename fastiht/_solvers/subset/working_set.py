@@ -4,8 +4,9 @@ import copy
 
 import numpy as np
 
+from fastiht._solvers.problem.refit import Fit
 from fastiht._solvers.problem.setup import START_SHARE, Setup
-from fastiht._solvers.subset.block import Block, Fit
+from fastiht._solvers.subset.block import Block
 from fastiht._solvers.subset.exact import best_subset, is_quick
 from fastiht._solvers.subset.finish import finish
 from fastiht._solvers.subset.local_search import SURPLUS, LocalSearch
@@ -124,8 +125,8 @@ class WorkingSet:
     def resize(self, k: int) -> None:
         """Allow k groups from the next iteration on, which is no fewer than now."""
         old = self.block
-        self.block = self._setup.block(
-            old.loss, old.constraint.resized(k), old.indices, old.columns, old.ridged
+        self.block = Block.of(
+            self._setup, old.loss, old.constraint.resized(k), old.indices, old.columns, old.ridged
         )
         self._shortlist.resize(k)
         self._vacant = True
@@ -147,7 +148,7 @@ class WorkingSet:
         self._search = self.tableau = None
         self._shortlist = Shortlist(setup.gradient, null.point, constraint, setup.problem.design)
         indices = np.arange(-null.members.size, 0)
-        self.block = setup.block(setup.start_loss, constraint, indices, null.columns, ridged)
+        self.block = Block.of(setup, setup.start_loss, constraint, indices, null.columns, ridged)
         self.fit = self.block.evaluate(null.members, null.coef) if ridged else null
         if setup.start_loss is not setup.loss:
             self._solve_and_switch()
@@ -162,7 +163,9 @@ class WorkingSet:
             if not self.improve():
                 break
         old, loss = self.block, self._setup.loss
-        self.block = self._setup.block(loss, old.constraint, old.indices, old.columns, old.ridged)
+        self.block = Block.of(
+            self._setup, loss, old.constraint, old.indices, old.columns, old.ridged
+        )
         fit = self.block.evaluate(self.fit.members, self.fit.coef)
         loss.check_start(fit.point.deviance)
         self.fit = self.block.refit(fit, share=START_SHARE)[0]
@@ -280,7 +283,7 @@ class WorkingSet:
         columns[:size] = fit.columns
         self._setup.design.fill(outsiders, columns[size:])
         indices = np.concatenate([old.indices[fit.members], outsiders])
-        self.block = self._setup.block(old.loss, old.constraint, indices, columns, old.ridged)
+        self.block = Block.of(self._setup, old.loss, old.constraint, indices, columns, old.ridged)
         if old.loss.is_quadratic and indices.size <= _LARGEST_GRAM:
             gram = self._setup.design.gram(indices[old.fixed :])
             if gram is not None:

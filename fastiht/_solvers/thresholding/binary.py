@@ -9,7 +9,7 @@ from fastiht._solvers.thresholding.gathered import GatheredColumns
 from fastiht._solvers.vectors import unit, without_rounding
 from fastiht._types import Floats
 from fastiht.constraints import Sparsity
-from fastiht.designs import Design
+from fastiht.designs import Backend
 from fastiht.losses.signs import SignLoss
 from fastiht.results import Status
 
@@ -21,7 +21,9 @@ class BinaryThresholding:
     normalises every iterate. The first iteration of both truncates ``X.T @ y``.
     """
 
-    def __init__(self, design: Design, loss: SignLoss, constraint: Sparsity, squared: bool) -> None:
+    def __init__(
+        self, design: Backend, loss: SignLoss, constraint: Sparsity, squared: bool
+    ) -> None:
         self._design, self._loss, self._constraint, self._squared = (
             design,
             loss,

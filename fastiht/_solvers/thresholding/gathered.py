@@ -7,7 +7,7 @@ from fastiht._kernels.products import combine
 from fastiht._kernels.thresholding import TIED, step_and_truncate
 from fastiht._types import Floats, Indices
 from fastiht.constraints import Sparsity
-from fastiht.designs import Design
+from fastiht.designs import Backend
 
 
 class GatheredColumns:
@@ -19,7 +19,7 @@ class GatheredColumns:
         The columns held. A change replaces the array, so ``is`` shows whether there was one.
     """
 
-    def __init__(self, design: Design) -> None:
+    def __init__(self, design: Backend) -> None:
         self._design = design
         self.indices: Indices = np.empty(0, np.int64)
         self._buffer = self._columns = np.empty((0, design.shape[0]))

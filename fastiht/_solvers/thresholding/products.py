@@ -6,7 +6,7 @@ from fastiht._solvers.thresholding.base import HardThresholding, Trial
 from fastiht._solvers.vectors import direction_of, norm
 from fastiht._types import Floats
 from fastiht.constraints import Sparsity
-from fastiht.designs import Design
+from fastiht.designs import Backend
 from fastiht.losses import Evaluation, Loss
 
 
@@ -15,7 +15,7 @@ class ProductThresholding(HardThresholding):
 
     def __init__(
         self,
-        design: Design,
+        design: Backend,
         loss: Loss,
         constraint: Sparsity,
         init: Floats | None,

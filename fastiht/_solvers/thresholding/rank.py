@@ -8,10 +8,9 @@ from fastiht._solvers.subspace import exact_svd, truncate
 from fastiht._solvers.thresholding.base import HardThresholding, Trial
 from fastiht._solvers.thresholding.span import Span
 from fastiht._solvers.vectors import direction_of, norm
-from fastiht._types import Floats
+from fastiht._types import Factors, Floats
 from fastiht._views.measurements import Sensing
 from fastiht.losses import Evaluation, Loss
-from fastiht.results import LowRankResult, Run
 
 # The excess squared error allowed in a truncation. It then differs from the exact one by about
 # 1e-10 of the part that is cut off.
@@ -68,8 +67,8 @@ class RankThresholding(HardThresholding):
     def n_sweeps(self) -> int:
         return self._sensing.n_sweeps
 
-    def result(self, run: Run) -> LowRankResult:
-        return LowRankResult(*run, self._factors._replace(s=self._loss.restore(self._factors.s)))
+    def coefficients(self) -> Factors:
+        return self._factors._replace(s=self._loss.restore(self._factors.s))
 
     def _try(self) -> Trial | None:
         moved = np.ascontiguousarray(self._coef - self._step / self._n * self._gradient)

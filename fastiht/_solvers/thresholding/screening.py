@@ -7,7 +7,7 @@ from scipy.linalg.blas import dnrm2
 
 from fastiht._solvers.thresholding.span import Span
 from fastiht._types import Floats, Indices
-from fastiht.designs import Design
+from fastiht.designs import Backend
 
 # The most swept vectors remembered. Each costs as much memory as a row of X.
 _MEMORY = 12
@@ -33,7 +33,7 @@ class Screen:
     than the distance to the last swept slope.
     """
 
-    def __init__(self, design: Design, slope: Floats) -> None:
+    def __init__(self, design: Backend, slope: Floats) -> None:
         self.first_gradient, moments = design.first_sweep(slope)
         self.n_sweeps = 1
         self._design = design

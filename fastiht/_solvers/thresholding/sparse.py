@@ -11,7 +11,7 @@ from fastiht._solvers.thresholding.screening import Screen
 from fastiht._solvers.vectors import direction_of, norm
 from fastiht._types import Floats, Indices
 from fastiht.constraints import Sparsity, largest
-from fastiht.designs import Design
+from fastiht.designs import Backend
 from fastiht.losses import Evaluation, Loss
 
 # Gathering a column costs as much as sweeping about this many.
@@ -42,7 +42,7 @@ class SparseThresholding(HardThresholding):
 
     def __init__(
         self,
-        design: Design,
+        design: Backend,
         loss: Loss,
         constraint: Sparsity,
         init: Floats | None,
@@ -75,7 +75,7 @@ class SparseThresholding(HardThresholding):
     def coefficients(self) -> Floats:
         return self._loss.restore(self._coef)
 
-    def _start_from_init(self, design: Design) -> float:
+    def _start_from_init(self, design: Backend) -> float:
         """Evaluate the start, and return the worst deviance among it, its truncation and zero."""
         deviances, kept = [self.point.deviance], self._constraint.select(self._coef)
         self.point = self._evaluate(kept, self._coef[kept])
