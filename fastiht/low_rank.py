@@ -1,6 +1,7 @@
 """The recommended low-rank solvers."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from fastiht._inputs.arguments import Controls, as_matrix_start
@@ -161,9 +162,8 @@ def _solve(
     start = as_matrix_start(init, measurements.shape)
     check_has_start(loss.link, init)
 
-    def begin() -> FactorDescent | WatchedDescent:
-        if loss.can_separate and not (objective.l2 or objective.nuclear):
-            return WatchedDescent(objective, loss, rank, start, controls.tol)
-        return FactorDescent(objective, rank, start, controls.tol)
-
+    watched = loss.can_separate and not (objective.l2 or objective.nuclear)
+    begin = partial(
+        WatchedDescent if watched else FactorDescent, objective, rank, start, controls.tol
+    )
     return drive(begin, lambda solver, run: build(run, solver.factors()), loss, controls, names)

@@ -4,11 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 from fastiht._inputs.arguments import Controls, as_start
-from fastiht._solvers.driver import drive
+from fastiht._solvers.driver import SparseSolver, drive
 from fastiht._solvers.matrix_free.escalation import Escalation
 from fastiht._solvers.problem.checks import Problem
 from fastiht._solvers.problem.setup import set_up
 from fastiht._solvers.subset.working_set import WorkingSet
+from fastiht._types import Floats
 from fastiht._views.rows import Rows
 from fastiht.exceptions import UNSETTLED_BY_PRODUCTS, warn_if_unconverged
 from fastiht.links import Link
@@ -115,13 +116,16 @@ def solve_sparse(
     start = as_start(init, d, names, design.parts == 2)
     objective = problem.loss_on(rows := Rows(design.shape[0], problem.weights))
 
-    def begin() -> WorkingSet | Escalation:
-        if problem.starts_with_products:
-            return Escalation(problem, rows, objective, start, controls.tol)
+    def gather(init: Floats | None) -> WorkingSet:
         setup = set_up(problem, [rows], [objective])[0]
-        return WorkingSet(setup, problem.constraint, problem.search, start, controls.tol)
+        return WorkingSet(setup, problem.constraint, problem.search, init, controls.tol)
 
-    def build(solver: WorkingSet | Escalation, run: Run) -> SparseResult:
+    def begin() -> SparseSolver:
+        if problem.starts_with_products:
+            return Escalation(problem, rows, objective, start, controls.tol, gather)
+        return gather(start)
+
+    def build(solver: SparseSolver, run: Run) -> SparseResult:
         fit = problem.reported(solver.coefficients())
         return fit.result(run, d, problem.covariate_names, design.counted_alleles)
 

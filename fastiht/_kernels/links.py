@@ -41,7 +41,9 @@ def _link(code: int, u: float) -> tuple[float, float]:
     sigmoid = (1.0 if u >= 0.0 else tail) / (1.0 + tail)
     if code == _SIGMOID:
         return sigmoid, tail / ((1.0 + tail) * (1.0 + tail))
-    return (u if u >= 0.0 else 0.0) + math.log1p(tail), sigmoid
+    if code == _SOFTPLUS:
+        return (u if u >= 0.0 else 0.0) + math.log1p(tail), sigmoid
+    raise ValueError("no link has this code")
 
 
 @subroutine
@@ -54,6 +56,8 @@ def _likelihood(code: int, u: float, y: float) -> tuple[float, float, float]:
         excess = u - math.log(y)
         rise = y * np.expm1(excess) if abs(excess) < 0.5 else mean - y
         return 2.0 * (rise - y * excess), rise, mean
+    if code != LOGISTIC:
+        raise ValueError("no likelihood has this code")
     tail = math.exp(-abs(u))
     unlikely = tail / (1.0 + tail)  # the probability of the class that u speaks against
     against, side = (1.0 - y, 1.0) if u >= 0.0 else (y, -1.0)

@@ -1,4 +1,4 @@
-"""The leading singular triplets of a matrix, by randomized subspace iteration."""
+"""The leading singular triplets, by Halko, Martinsson and Tropp's subspace iteration."""
 
 import math
 from contextlib import nullcontext

@@ -4,15 +4,21 @@ import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import cached_property
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
+import scipy
 
 from fastiht._types import Floats
 from fastiht.links import Link
 
 # A smaller derivative counts as zero, since its square is about to underflow.
 _LEVEL = 1e-140
+# A row's posterior is integrated at these multiples of its deviation around its mode, which takes
+# up to so many Newton steps to find.
+_NODES = np.linspace(-10, 10, 161)
+_MODE_STEPS = 100
 
 
 class Evaluation(NamedTuple):
@@ -94,6 +100,7 @@ class Loss(ABC):
     def on(self, select: Callable[[Floats], Floats], root: Floats | None) -> Self:
         """Return this loss on the rows that ``select`` takes, with these roots of their weights."""
         loss = copy.copy(self)
+        vars(loss).pop("tempered", None)
         loss._take_rows(
             select(self.response), None if self._offset is None else select(self._offset), root
         )
@@ -118,8 +125,14 @@ class Loss(ABC):
         """Like `evaluate`, but show a way down from a level spot, such as zero for u³."""
         return self.evaluate(predictor)
 
+    @cached_property
     def tempered(self) -> "Loss | None":
-        """Return an easier loss with about the same minimiser, if a few rows dominate this one."""
+        """An easier loss with about the same minimiser, if a few rows dominate this one."""
+        if (easier := self._tempered()) is not None:
+            easier.tempered = None
+        return easier
+
+    def _tempered(self) -> "Loss | None":
         return None
 
     def is_stuck(self, predictor: Floats) -> bool:
@@ -146,6 +159,31 @@ class Loss(ABC):
     def counts_events(self, frequencies: Floats | None) -> bool:
         """Whether y, or y times these frequencies, counts events, which fixes its noise's scale."""
         return False
+
+    def gaussian_moments(self, mean: Floats, variance: Floats) -> tuple[Floats, Floats]:
+        """Return ∂log Z/∂μ and −∂²log Z/∂μ² of each row's Z = E exp(−wℓ), for Gaussian predictors.
+
+        This is the update of a row's site in expectation propagation. It needs only the slopes.
+        """
+        mode, reach = mean, np.sqrt(variance)
+        for _ in range(_MODE_STEPS):
+            point = self.evaluate(mode)
+            spread = (point.weight**2 + 1 / variance) ** -0.5
+            step = (point.slope + (mode - mean) / variance) * spread**2
+            if (np.abs(step) < spread / 10).all():
+                break
+            mode = mode - step.clip(-reach, reach)
+        nodes = mode + np.outer(_NODES, spread)
+        slopes = np.array([self.evaluate(at).slope for at in nodes]) + (nodes - mean) / variance
+        # The integral of the slopes starts at the mode, since it may be huge in the tails.
+        right, left = (
+            scipy.integrate.cumulative_simpson(half, dx=_NODES[1] - _NODES[0], axis=0, initial=0)
+            for half in (slopes[_NODES.size // 2 :], -slopes[_NODES.size // 2 :: -1])
+        )
+        shares = scipy.special.softmax(-spread * np.vstack([left[:0:-1], right]), axis=0)
+        middle = (shares * nodes).sum(axis=0)
+        tilted = (shares * np.square(nodes - middle)).sum(axis=0)
+        return (middle - mean) / variance, (1 - tilted / variance) / variance
 
     def argument(self, predictor: Floats) -> Floats:
         """Return what the link is applied to: the predictor unscaled, with the offset."""

@@ -97,7 +97,7 @@ class PoissonLoss(Likelihood):
             )
         return y
 
-    def tempered(self) -> Loss | None:
+    def _tempered(self) -> Loss | None:
         """Fit log(1 + y) by least squares if a few huge counts would hide the other rows."""
         if self.y.max() < _HUGE_COUNT * (1 + np.median(self.y)):
             return None

@@ -65,7 +65,7 @@ class SquaredLoss(Loss):
         # On a plateau the slopes are zero, and any curvature keeps the model solvable.
         return tilted._replace(weight=self._ones) if tilted.is_flat else tilted
 
-    def tempered(self) -> Loss | None:
+    def _tempered(self) -> Loss | None:
         """Pass both y and f through asinh if y has heavy tails, which gives every row a say.
 
         With a steep link such as exp, almost any support can otherwise fit the few largest rows.

@@ -6,11 +6,13 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg.blas import ddot
 
+from fastiht._solvers.driver import tempered_start
 from fastiht._solvers.low_rank.factors import Factored, Preconditioner
 from fastiht._solvers.low_rank.objective import Objective, Point
 from fastiht._solvers.low_rank.quasi_newton import QuasiNewton
 from fastiht._solvers.subspace import truncate
 from fastiht._types import EPSILON, Factors, Floats
+from fastiht.losses import Loss
 from fastiht.results import Status
 
 # The rank grows once the last step and the next lower the objective by less than this share.
@@ -57,14 +59,12 @@ _KINK = 1e-2
 _USEFUL_START = 0.02
 # The excess squared error allowed in truncating a dense start.
 _START_EXCESS = 1e-3
-# Under the tempered loss, a start is refined to this tolerance within this many iterations.
-_TEMPERED_TOL = 1e-3
-_TEMPERED_ITERATIONS = 100
 
 
 class FactorDescent:
     """Minimises an objective over matrices of at most a given rank.
 
+    The factors are those of Burer and Monteiro, scaled as in Tong, Ma and Chi's gradient descent.
     It starts from zero and adds the gradient's leading directions, the strong ones first. Between
     additions it takes preconditioned L-BFGS steps, each of which costs one pass over the data. It
     has converged when the step and the gradient are both small, and no new direction helps.
@@ -73,7 +73,7 @@ class FactorDescent:
     def __init__(
         self, objective: Objective, rank: int, init: Factors | Floats | None, tol: float
     ) -> None:
-        self._objective, self._rank, self.tol = objective, rank, tol
+        self._objective, self._rank, self._tol = objective, rank, tol
         loss, shape = objective.loss, objective.measurements.shape
         deviance = loss.evaluate(np.zeros(loss.y.size)).deviance
         loss.check_start(deviance)
@@ -86,13 +86,8 @@ class FactorDescent:
         if init is not None:
             init = init if isinstance(init, Factors) else truncate(init, rank, None, _START_EXCESS)
             self._warm_start(init._replace(s=init.s / loss.scale))
-        elif rank and (tempered := loss.tempered()):
-            easier = replace(objective, loss=tempered, l2=0.0, nuclear=0.0)
-            solver = FactorDescent(easier, rank, Factors.zero(shape), _TEMPERED_TOL)
-            for _ in range(_TEMPERED_ITERATIONS):
-                if solver.advance(False) is not Status.RUNNING:
-                    break
-            self._warm_start(solver.factors())
+        elif rank and (start := tempered_start(loss, self._easier)):
+            self._warm_start(start.factors())
 
     @property
     def deviance(self) -> float:
@@ -123,6 +118,10 @@ class FactorDescent:
         loss, level = self._objective.loss, not self._point.gradient.any()
         stuck = self._rank and level and not loss.is_quadratic and loss.is_stuck(self.predictor())
         return Status.STALLED if stuck else status
+
+    def _easier(self, loss: Loss, tol: float) -> "FactorDescent":
+        objective = replace(self._objective, loss=loss, l2=0.0, nuclear=0.0)
+        return FactorDescent(objective, self._rank, None, tol)
 
     def _warm_start(self, init: Factors) -> None:
         """Start from these factors, if they fit clearly better than zero does."""
@@ -176,13 +175,14 @@ class FactorDescent:
         old = self._point
         direction = self._newton.solve(old.gradient, self._preconditioner)
         promised = ddot(direction, old.gradient)
-        resolution = self._resolution(_FINE if promised > self.tol * old.value else 1)
+        resolution = self._resolution(_FINE if promised > self._tol * old.value else 1)
         if (
             self._calm >= _CALM_STEPS
             and self._gradient_step <= _GRADIENT_SLACK * resolution
             and old.at.distance(direction) <= resolution
             and (
-                promised > _VANISHING * old.value or self._is_orthogonal(max(_ORTHOGONAL, self.tol))
+                promised > _VANISHING * old.value
+                or self._is_orthogonal(max(_ORTHOGONAL, self._tol))
             )
         ):
             return Status.CONVERGED
@@ -198,7 +198,7 @@ class FactorDescent:
         change, fall = self._point.gradient - old.gradient, old.value - self._point.value
         self._newton.learn(step, change)
         self._precondition()
-        small = fall <= self.tol * old.value or self._gradient_step <= _NEAR * resolution
+        small = fall <= self._tol * old.value or self._gradient_step <= _NEAR * resolution
         self._calm = self._calm + 1 if small and not _fell_short(old, self._point, step) else 0
         fall = max(fall, self._gradient_step**2 / self._newton.scale)
         self._slow = self._may_grow and fall < _SLOW * old.value
@@ -251,7 +251,7 @@ class FactorDescent:
 
     def _resolution(self, share: float) -> float:
         """Return the change in the matrix that counts as none, at this share of ``tol``."""
-        return max(share * self.tol, 8 * EPSILON) * min(self._point.at.norm, self._reference)
+        return max(share * self._tol, 8 * EPSILON) * min(self._point.at.norm, self._reference)
 
 
 def _fell_short(old: Point, new: Point, step: Floats) -> bool:

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg.blas import dnrm2
 
+from fastiht._solvers.driver import NoOptimum
 from fastiht._solvers.low_rank.descent import FactorDescent
 from fastiht._solvers.low_rank.objective import Objective
 from fastiht._types import Factors, Floats
-from fastiht.losses import Loss
 from fastiht.results import Status
 
 # The predictor costs a sweep, so it is looked at once in this many iterations.
@@ -29,71 +29,47 @@ _LONG = 200
 _SHRINKAGE = 0.3
 
 
-class WatchedDescent:
-    """Runs `FactorDescent`, and runs it again under the fallback ridge if the fit recedes.
+class WatchedDescent(FactorDescent):
+    """Watches whether the fit recedes, and then asks to start again under the fallback ridge.
 
     That ridge is on the two factors, which makes it a nuclear norm on the matrix.
     """
 
     def __init__(
-        self,
-        objective: Objective,
-        loss: Loss,
-        rank: int,
-        init: Factors | Floats | None,
-        tol: float,
+        self, objective: Objective, rank: int, init: Factors | Floats | None, tol: float
     ) -> None:
-        self._objective, self._loss, self._rank, self._tol = objective, loss, rank, tol
-        self._solver = FactorDescent(objective, rank, init, tol)
-        self._ridged, self._iteration = False, 0
+        super().__init__(objective, rank, init, tol)
+        self._callers_tol, self._iteration = tol, 0
         self._reaches: list[float] = []
         self._ended: tuple[Status, Floats] | None = None  # how it first ended, and how far out
 
-    @property
-    def deviance(self) -> float:
-        return self._solver.deviance
-
-    @property
-    def n_sweeps(self) -> int:
-        return self._solver.n_sweeps
-
-    def predictor(self) -> Floats:
-        return self._solver.predictor()
-
-    def factors(self) -> Factors:
-        return self._solver.factors()
-
     def advance(self, last: bool) -> Status:
-        status, self._iteration = self._solver.advance(last), self._iteration + 1
-        if self._ridged:
-            return Status.REGULARIZED if status is Status.CONVERGED else status
-        separated = self.deviance < self._loss.separated
-        if status is Status.RUNNING and self._iteration % _PERIOD and not (separated or last):
+        status, loss = super().advance(last), self._objective.loss
+        self._iteration += 1
+        separated = self.deviance < loss.separated
+        due = status is not Status.RUNNING or not self._iteration % _PERIOD or separated or last
+        if self._objective.nuclear or not due:
             return status
-        outward = self._loss.outward(self.predictor())
+        outward = loss.outward(self.predictor())
         moved = self._ended is not None and (outward - self._ended[1]).max() > _MOVED
         self._reaches.append(reach := float(outward.max()))
         earlier = max(_SATURATED, self._reaches[len(self._reaches) // 2])
         crawling = self._iteration >= _LONG and reach > earlier + _MOVED
-        if separated or moved or crawling or reach > _RECEDED:
-            self._fall_back()
-            return Status.RUNNING
+        stalled = self._ended is None and status is Status.STALLED and reach >= _SATURATED
+        if separated or moved or crawling or stalled or reach > _RECEDED:
+            raise NoOptimum(self._fall_back)
         if self._ended is not None:
             return Status.RUNNING if status is Status.RUNNING and not last else self._ended[0]
         if status is Status.RUNNING or reach < _SATURATED:
             return status
-        if status is Status.STALLED:
-            self._fall_back()
-        self._ended = status, outward
-        self._solver.tol *= 1 if self._ridged else _FINER
+        self._ended, self._tol = (status, outward), _FINER * self._tol
         return Status.RUNNING
 
     def _fall_back(self) -> None:
-        measurements, n = self._objective.measurements, self._loss.y.size
+        measurements, n = self._objective.measurements, self._objective.loss.y.size
         (m1, m2), generator = measurements.shape, np.random.default_rng(0)
         left, right = (generator.choice([-1.0, 1.0], (side, 8)) for side in (m1, m2))
         entry = dnrm2(measurements.predictor(left, right)) / math.sqrt(8 * m1 * m2 * n)
         nuclear = _SHRINKAGE * entry * (math.sqrt(m1) + math.sqrt(m2)) / math.sqrt(n)
         objective = replace(self._objective, nuclear=nuclear, scale=1.0)
-        self._solver = FactorDescent(objective, self._rank, None, self._tol)
-        self._ridged = True
+        super().__init__(objective, self._rank, None, self._callers_tol)

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.linalg.blas import dnrm2
 
 from fastiht._solvers.problem.checks import Problem
+from fastiht._solvers.problem.probes import closeness, neighbours, number_copies, random_probe
 from fastiht._solvers.problem.refit import refit
 from fastiht._solvers.problem.setup import fit_null
 from fastiht._types import EPSILON, Floats, Indices
@@ -27,12 +28,12 @@ _CLEAR = 2
 _QUICK = 30
 # Nor may a member have this correlation with an outsider.
 _NEIGHBOUR = 0.6
-_COPY = 1e-12
 
 
 class ConjugateThresholding:
-    """Each iteration takes one product with X and one with its adjoint.
+    """Conjugate gradient iterative hard thresholding, after Blanchard, Tanner and Wei.
 
+    Each iteration takes one product with X and one with its adjoint.
     It proposes a thresholded gradient step, whose length is the best one along the last proposal.
     If that keeps the support, the loss is minimised over the proposal and the step before, which
     for a linear model is the method of conjugate gradients. Otherwise the proposal stands if it
@@ -78,22 +79,24 @@ class ConjugateThresholding:
         return self._iterations > _QUICK or not scores.min() > _CLEAR * self._rival
 
     def has_neighbours(self) -> bool:
-        """Set the weakest and the strongest member against all columns, which takes four products.
-
-        A close neighbour of a member has little gradient even where it is the better choice.
-        """
-        order = np.abs(self._standardized(self._coef)[self._support]).argsort()
-        return any(
-            map(self._has_neighbour, self._support[order[:1].tolist() + order[-1:].tolist()])
-        )
+        """Probe with the weakest and the strongest member, which takes up to four products."""
+        order = self._support[np.abs(self._standardized(self._coef)[self._support]).argsort()]
+        members = self._constraint.whole(self._support)
+        for member in [*order[:1], *order[-1:]]:
+            probe = self._outside(
+                self._respond(np.eye(1, self._coef.size, member)[0] * self._scale)
+            )
+            products = self._adjoint(probe)[None] * self._scale
+            if neighbours(closeness(products, _NEIGHBOUR * probe.dot(probe)), members, 1).size:
+                return True
+        return False
 
     def has_copies(self) -> bool:
-        """Whether two members have the same product with a random vector."""
-        probe = np.random.default_rng(0).standard_normal(self._rows.size)
-        scores = self._constraint.scores(self._adjoint(self._outside(probe)) * self._scale)
+        """Whether two members are copies of each other, which takes one product."""
+        products = self._adjoint(self._outside(random_probe(self._rows.size))) * self._scale
         leaders = np.unique(self._constraint.group_of(self._support), return_index=True)[1]
-        marks = np.sort(scores[self._support[leaders]])
-        return bool((np.diff(marks) <= _COPY * marks[1:]).any())
+        marks = self._constraint.scores(products)[self._support[leaders]]
+        return np.unique(number_copies(marks)).size < marks.size
 
     def predictor(self) -> Floats:
         return self._loss.argument(self._point.predictor)
@@ -118,14 +121,6 @@ class ConjugateThresholding:
         outside[self._constraint.whole(self._support)] = 0
         self._rival = self._rate * float(outside.max())
         return self._finish()
-
-    def _has_neighbour(self, member: int) -> bool:
-        single = np.zeros(self._coef.size)
-        single[member] = 1
-        column = self._outside(self._respond(single * self._scale))
-        overlaps = np.abs(self._adjoint(column) * self._scale)
-        overlaps[self._constraint.whole(self._support)] = 0
-        return bool(overlaps.max() > _NEIGHBOUR * column.dot(column))
 
     def _warm_start(self, init: Floats) -> None:
         target = self._constraint.truncate(self._standardized(init)) * self._scale

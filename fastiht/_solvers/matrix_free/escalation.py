@@ -1,9 +1,10 @@
 """The sparse solve, which starts with products alone where gathered columns would be dear."""
 
+from collections.abc import Callable
+
+from fastiht._solvers.driver import SparseSolver
 from fastiht._solvers.matrix_free.conjugate import ConjugateThresholding
 from fastiht._solvers.problem.checks import LARGEST_SUPPORT, Problem
-from fastiht._solvers.problem.setup import set_up
-from fastiht._solvers.subset.working_set import WorkingSet
 from fastiht._types import Floats
 from fastiht._views.rows import Rows
 from fastiht.losses import Loss
@@ -19,17 +20,23 @@ _PATIENCE = 40
 
 
 class Escalation:
-    """Runs `ConjugateThresholding`, and hands a support that is in doubt to `WorkingSet`.
+    """Runs `ConjugateThresholding`, and hands a support in doubt to a solver that can ``gather``.
 
     If its columns are too alike for products and too many to gather, the solve ends as stalled.
     """
 
     def __init__(
-        self, problem: Problem, rows: Rows, loss: Loss, init: Floats | None, tol: float
+        self,
+        problem: Problem,
+        rows: Rows,
+        loss: Loss,
+        init: Floats | None,
+        tol: float,
+        gather: Callable[[Floats], SparseSolver],
     ) -> None:
-        self._problem, self._rows, self._loss, self._tol = problem, rows, loss, tol
+        self._gather, self._d = gather, problem.design.shape[1]
         self._first = ConjugateThresholding(problem, rows, loss, init, tol)
-        self._solver: ConjugateThresholding | WorkingSet = self._first
+        self._solver: SparseSolver = self._first
         columns = problem.constraint.most_columns()
         self._cheap = columns <= _CHEAP_COLUMNS
         self._affordable = columns <= min(_MOST_COLUMNS, _MOST_ENTRIES // rows.size)
@@ -56,12 +63,7 @@ class Escalation:
         if self._left is not None and not last:
             self._left = self._left - 1 if status is Status.RUNNING else 0
             if not self._left and self._should_gather():
-                problem = self._problem
-                init = self._first.coefficients().dense(problem.design.shape[1])
-                setup = set_up(problem, [self._rows], [self._loss])[0]
-                self._solver = WorkingSet(
-                    setup, problem.constraint, problem.search, init, self._tol
-                )
+                self._solver = self._gather(self.coefficients().dense(self._d))
                 return self._solver.advance(last)
         doubted = self._unreliable and status is Status.CONVERGED and not self._first.is_perfect
         return Status.STALLED if doubted else status

@@ -6,6 +6,7 @@ import numpy as np
 import scipy
 
 from fastiht._solvers.problem.checks import Problem
+from fastiht._solvers.problem.probes import number_copies, random_probe
 from fastiht._solvers.problem.setup import Setup
 from fastiht._types import Floats, Indices
 from fastiht._views.rows import are_counts
@@ -14,11 +15,10 @@ from fastiht._views.rows import are_counts
 _NOISE_ALLOWANCE = 3
 # Values count as distinct while this share of them are, since a few may agree by chance.
 _DISTINCT = 0.99
-_ROUNDING = 1e-14
 
 
 class Criteria:
-    """BIC and extended BIC for the fits of sizes 0, 1, …, each relative to the first.
+    """BIC, and Chen and Chen's extended BIC, for the fits of sizes 0, 1, …, less the first.
 
     BIC is ``misfit + columns · log n``, where the misfit is twice the negative log likelihood. With
     an unknown variance, that is ``n log(RSS)``.
@@ -71,22 +71,13 @@ def count_observations(problem: Problem) -> tuple[float, int]:
     if problem.loss.counts_events(problem.frequencies) and (y % 1).any():
         return float(weights.sum()), 0
     if tied := np.unique(y).size < _DISTINCT * y.size:
-        probe = np.random.default_rng(0).standard_normal(problem.design.shape[1])
-        marks = (problem.design @ probe)[present]
+        marks = (problem.design @ random_probe(problem.design.shape[1]))[present]
         for covariate in () if problem.covariates is None else problem.covariates[:, present]:
-            marks = _numbered(marks) * math.pi + _numbered(covariate)
-        patterns = _numbered(marks)
+            marks = number_copies(marks) * math.pi + number_copies(covariate)
+        patterns = number_copies(marks)
         copies = np.unique(np.column_stack([patterns, y]), axis=0, return_inverse=True)[1].ravel()
         if patterns.max() + 1 < _DISTINCT * (copies.max() + 1) and are_counts(weights):
             return float(weights.sum()), 1
         weights = np.bincount(copies, weights).astype(np.float64)
     weights = weights / weights.max()
     return float(weights.sum() ** 2 / weights.dot(weights)), int(tied)
-
-
-def _numbered(values: Floats) -> Floats:
-    """Give one number to values that differ only by rounding."""
-    order, numbers = values.argsort(), np.empty(values.size)
-    steps = np.diff(values[order], prepend=values.min()) > _ROUNDING * np.abs(values).max()
-    numbers[order] = steps.cumsum()
-    return numbers

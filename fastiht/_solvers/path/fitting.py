@@ -8,17 +8,16 @@ import numpy as np
 
 from fastiht._inputs.arguments import Controls
 from fastiht._inputs.folds import Fold
+from fastiht._solvers.driver import run
 from fastiht._solvers.path.criteria import Criteria
 from fastiht._solvers.path.growth import Candidate, GrowingFit, grow_together, stages
 from fastiht._solvers.problem.checks import Problem
-from fastiht._solvers.problem.refit import Fit
 from fastiht._solvers.problem.setup import set_up
 from fastiht._solvers.progress import Tick
-from fastiht._solvers.subset.block import Block
-from fastiht._solvers.subset.finish import finish
+from fastiht._solvers.subset.finish import Refinement
 from fastiht._solvers.subset.near_ties import is_rough, selection_bias
 from fastiht._solvers.subset.working_set import SEARCH_ENTRIES, WorkingSet
-from fastiht._types import Floats, Indices
+from fastiht._types import Floats
 from fastiht._views.rows import Rows
 from fastiht.results import Coefficients, Status
 
@@ -158,35 +157,20 @@ class PathFitting:
         if fitted.exact and not self._problem.l2:
             coefficients = setup.coefficients(fitted.support, fitted.coef)
             return Final(coefficients, fitted.deviance, fitted.deviance, Status.CONVERGED)
-        fixed, columns = len(setup.fixed.basis), np.empty((fitted.coef.size, setup.rows.size))
-        columns[:fixed] = setup.fixed.basis
-        setup.design.fill(fitted.support, columns[fixed:])
-        indices = np.concatenate([np.arange(-fixed, 0), fitted.support])
-        for ridged in (False, True):
-            block = Block.of(setup, setup.loss, constraint, indices, columns, ridged)
-            start = block.evaluate(np.arange(indices.size), fitted.coef)
-            fit, status = finish(setup, block, start, None, self._controls.tol, False)
-            if status is not Status.RUNNING:
-                break
-        return self._final(block, fit, status)
+        solver = Refinement(setup, constraint, fitted.support, fitted.coef, self._controls.tol)
+        return self._final(solver, 2)  # one iteration, and one more after a restart
 
     def _solve(self, k: int, start: Coefficients | None) -> None:
         """Solve for one size, with sweeps and a search of its own, and keep the better fit."""
-        problem, status = self._problem, Status.RUNNING
+        problem, (max_iter, tol, *_) = self._problem, self._controls
         init = None if start is None else start.dense(self.setup.gradient.size)
-        solver = WorkingSet(
-            self.setup, problem.constraint.resized(k), problem.search, init, self._controls.tol
-        )
-        for _ in range(self._controls.max_iter):
-            if (status := solver.advance(False)) is not Status.RUNNING:
-                break
-        status = Status.MAX_ITER if status is Status.RUNNING else status
-        final = self._final(solver.block, solver.fit, status)
+        solver = WorkingSet(self.setup, problem.constraint.resized(k), problem.search, init, tol)
+        final = self._final(solver, max_iter)
         self.finals[k] = min(final, self.finals[k], key=lambda fit: fit.objective)
         self._tick(self.setup.loss.mean(self.finals[k].deviance))
 
-    def _final(self, block: Block, fit: Fit, status: Status) -> Final:
-        support: Indices = block.indices[fit.members[block.fixed :]]
-        deviance = block.unpenalized(fit)
+    def _final(self, solver: Refinement | WorkingSet, max_iter: int) -> Final:
+        status, block, fit = run(solver, max_iter), solver.block, solver.fit
+        support, deviance = block.indices[fit.members[block.fixed :]], block.unpenalized(fit)
         objective = fit.point.deviance if self._problem.l2 else deviance
         return Final(self.setup.coefficients(support, fit.coef), deviance, objective, status)

@@ -37,8 +37,9 @@ class Candidate(NamedTuple):
 class GrowingFit:
     """A solve whose k doubles at each sweep. After each, it prunes its fit one group at a time.
 
-    Pruning needs no sweep, and swaps repair each size within the gathered block. A likelihood is
-    always under the fallback ridge here, since the larger sizes often have no optimum.
+    This is backward elimination, which needs no sweep. Swaps repair each size within the gathered
+    block. A likelihood is always under the fallback ridge here, since larger sizes often have no
+    optimum.
 
     Attributes
     ----------
@@ -91,7 +92,7 @@ def stages(setup: Setup, limit: int) -> list[int]:
     """Return the sizes by which to reach a limit."""
     sizes = [limit]
     # A start that is found by other means is only good at the full size.
-    staged = setup.start_loss is setup.loss and setup.loss.link is not SQUARE
+    staged = setup.loss.tempered is None and setup.loss.link is not SQUARE
     while staged and sizes[0] > _FIRST_STAGE:
         sizes.insert(0, (sizes[0] + 1) // 2)
     return sizes
@@ -144,7 +145,7 @@ def _prunings(block: Block, fit: Fit, tableau: Tableau) -> Iterator[Candidate]:
         labels = constraint.group_of(block.indices[tableau.members[fixed:]])
         groups = np.unique(labels, return_inverse=True)[1]
         trial = tableau.copy()
-        trial.leave(fixed + np.flatnonzero(groups == np.bincount(groups, trial.costs()).argmin()))
+        trial.leave([fixed + int(np.bincount(groups, trial.costs())[groups].argmin())])
         smaller = constraint.resized(size)
         slots = min(block.slots, fixed + smaller.most_columns())
         block = replace(block, constraint=smaller, slots=slots)

@@ -8,6 +8,14 @@ from scipy.linalg.blas import dnrm2
 from scipy.special import expit
 
 from fastiht._solvers.posterior.propagation import SignPosterior
+from fastiht._solvers.problem.probes import (
+    PROBES,
+    closeness,
+    mixture,
+    neighbours,
+    number_copies,
+    random_probe,
+)
 from fastiht._solvers.vectors import unit
 from fastiht._types import Floats, Indices
 from fastiht._views.rows import Rows
@@ -39,16 +47,12 @@ _UNMOVED = 0.3
 _VISITS = 2
 # Columns under these log odds are dropped all at once.
 _HOPELESS = -4
-# With the slope, this many sums of members make the four vectors that a sweep fuses.
-_PROBES = 3
 # The median magnitude of a standard Gaussian.
 _MEDIAN_SIZE = 0.6745
-# Columns are copies when their products with a random vector agree to this share of its norm.
-_COPY = 1e-10
 
 
 class SignRecovery:
-    """Finds the posterior mean of a sparse direction from its signs.
+    """Finds the posterior mean of a sparse direction by Minka's expectation propagation.
 
     Each iteration sweeps X for every outsider's odds of being nonzero, gathers the likeliest, and
     settles a `SignPosterior` on the new block. It has converged when no outsider is likely.
@@ -117,19 +121,19 @@ class SignRecovery:
         if held.size == self._tried.size:
             posterior.settle(_FINE)
             return False
-        pull, neighbours = self._sweep()
+        pull, close = self._sweep()
         precision = _outside_precision(pull, posterior.slope)
         odds = posterior.log_odds_of(precision, pull)
         odds[self._columns.constant] = np.inf  # it may be needed only to offset the others' means
         odds[self._columns.scale == 0] = odds[held] = -np.inf
         if not (held.size or pull.any() or self._columns.constant.size):
             return False
-        if held.size and odds.max() < _POSSIBLE and self._tried[neighbours].all():
+        if held.size and odds.max() < _POSSIBLE and self._tried[close].all():
             return False
 
         odds[held] = posterior.log_odds
         odds[self._columns.constant] = np.inf
-        wanted = np.union1d(largest(odds, self._room(odds)), neighbours)
+        wanted = np.union1d(largest(odds, self._room(odds)), close)
         wanted = wanted[odds[wanted] > -np.inf]
         staying = np.isin(held, wanted) | (posterior.log_odds > _POSSIBLE)
         if held.size:
@@ -154,26 +158,19 @@ class SignRecovery:
         self.n_sweeps += 1
 
     def _sweep(self) -> tuple[Floats, Indices]:
-        """Return each column's pull on the fit, and the outsiders that are close to a member.
-
-        A close neighbour of a member has little pull even where it is the better choice. It shows
-        in the *probes*, which are sums of members.
-        """
+        """Return each column's pull on the fit, and the outsiders that are close to a member."""
         posterior = self._posterior
         if self._first is not None:
             pull, self._first = self._first * posterior.slope[0], None
             return pull, posterior.indices[:0]
-        members = posterior.columns[posterior.log_odds > 0]
-        count = min(_PROBES, self._columns.sweep_width - 1, len(members))
-        vectors = np.stack([posterior.slope, *(members[p::count].sum(0) for p in range(count))])
+        likely = posterior.log_odds > 0
+        sums = mixture(size := int(likely.sum()), min(PROBES, self._columns.sweep_width - 1))
+        vectors = np.vstack([posterior.slope, sums @ posterior.columns[likely]])
         products, (n, d) = self._columns.sweep(vectors), (vectors.shape[1], self._tried.size)
         self.n_sweeps += 1
         deviations = math.sqrt(n) * (vectors[1:] * self._loss.y).std(axis=1, keepdims=True)
-        chance = (math.sqrt(2 * math.log(d)) + 1) * deviations
-        closeness = (np.abs(products[1:]) - chance).max(axis=0, initial=0)
-        closeness[posterior.indices[posterior.log_odds > 0]] = 0
-        closest = largest(closeness, min(_ROOM * len(members), _WIDEST))
-        return products[0], closest[closeness[closest] > 0]
+        close = closeness(products[1:], (math.sqrt(2 * math.log(d)) + 1) * deviations)
+        return products[0], neighbours(close, posterior.indices[likely], min(_ROOM * size, _WIDEST))
 
     def _room(self, odds: Floats) -> int:
         """Return the size of the next block.
@@ -190,11 +187,9 @@ class SignRecovery:
         """Add these columns to the block, except copies of earlier ones."""
         posterior, columns = self._posterior, self._columns.gather(indices)
         self._tried[indices] = True
-        probe = np.random.default_rng(0).standard_normal(columns.shape[1]) / columns.shape[1]
-        marks = np.abs(np.append(posterior.columns.dot(probe), columns.dot(probe)))
-        order = marks.argsort()
-        starts = np.flatnonzero(np.diff(marks[order], prepend=-1) > _COPY * dnrm2(probe))
-        new = np.sort(np.minimum.reduceat(order, starts)) - posterior.indices.size
+        probe = random_probe(columns.shape[1])
+        copies = number_copies(np.abs(np.append(posterior.columns.dot(probe), columns.dot(probe))))
+        new = np.sort(np.unique(copies, return_index=True)[1]) - posterior.indices.size
         new = new[new >= 0]
         posterior.extend(indices[new], columns[new], precision)
 

@@ -28,10 +28,8 @@ class Setup:
 
     Attributes
     ----------
-    start_loss : Loss
-        The loss with which a solve begins: a tempered one, or ``loss`` itself.
     null : Fit
-        A rough fit of ``start_loss`` on the fixed columns alone.
+        A rough fit on the fixed columns alone, of the tempered loss if there is one.
     design : Standardized
         X with unit columns, which are orthogonal to the fixed ones.
     gradient : (d,)
@@ -41,7 +39,6 @@ class Setup:
     problem: Problem
     rows: Rows
     loss: Loss
-    start_loss: Loss
     fixed: FixedColumns
     null: Fit
     design: Standardized
@@ -61,7 +58,7 @@ class Setup:
 
 def set_up(problem: Problem, row_sets: Sequence[Rows], losses: Sequence[Loss]) -> list[Setup]:
     """Fit the fixed columns on each set of rows, and make one first sweep for them all."""
-    starts = [loss.tempered() or loss for loss in losses]
+    starts = [loss.tempered or loss for loss in losses]
     bases = [FixedColumns(rows, problem.intercept, problem.covariates) for rows in row_sets]
     nulls = [fit_null(*parts) for parts in zip(starts, bases, row_sets, strict=True)]
     slopes = [rows.lift(null.point.slope) for rows, null in zip(row_sets, nulls, strict=True)]
@@ -82,7 +79,7 @@ def set_up(problem: Problem, row_sets: Sequence[Rows], losses: Sequence[Loss]) -
         if problem.l2:
             design.allow_for(problem.l2 * rows.size / point.typical_weight**2)
         gradient = design.convert(product, point.slope)
-        setups.append(Setup(problem, rows, losses[i], starts[i], fixed, nulls[i], design, gradient))
+        setups.append(Setup(problem, rows, losses[i], fixed, nulls[i], design, gradient))
     return setups
 
 

@@ -6,7 +6,6 @@ import numpy as np
 
 from fastiht._solvers.problem.refit import MOST_INFLATION, Fit, evaluate, refit
 from fastiht._solvers.problem.setup import FIXED_LATITUDE, Setup, fallback_ridge
-from fastiht._solvers.subset.group_descent import GroupDescent
 from fastiht._solvers.subset.tableau import Gram, Tableau, empty_table
 from fastiht._types import Floats, Indices
 from fastiht.constraints import Sparsity
@@ -57,7 +56,6 @@ class Block:
     def of(
         cls,
         setup: Setup,
-        loss: Loss,
         constraint: Sparsity,
         indices: Indices,
         columns: Floats,
@@ -77,7 +75,7 @@ class Block:
         slots = (
             fixed + free if ridge is not None else max(fixed, min(fixed + free, setup.rows.size))
         )
-        return cls(loss, constraint, indices, columns, fixed, slots, ridge, ridged)
+        return cls(setup.loss, constraint, indices, columns, fixed, slots, ridge, ridged)
 
     def know_gram(self, free: Floats) -> None:
         """Take the Gram matrix of the columns after the fixed ones, which are orthonormal."""
@@ -135,6 +133,8 @@ class Block:
             expected = expected if self.constraint.groups is None else m  # groups need all of it
             self._gram = Gram.of(columns, fit.members, self.slots, expected)
         tableau = Tableau(self._gram, m, self.fixed, self.least_gain(fit), *arrays)
+        if not (rule := self.constraint).is_plain:
+            tableau.constrain(rule.group_of(self.indices[self.fixed :]), rule.k, rule.positive)
         if self.ridge is not None:
             tableau.penalize(self.ridge, self._coef_on(np.arange(m), fit))
         if fit.members.size:
@@ -144,18 +144,16 @@ class Block:
             tableau.coef[:] += fit.coef if whole else self._coef_on(tableau.members, fit)
         return tableau
 
-    def settle(self, fit: Fit, expected: int = 0, pairs: bool = False) -> tuple[Fit, Tableau]:
-        """Improve a fit until no single addition, removal or swap helps; add the model there.
-
-        With ``pairs``, groups or positive coefficients are also swapped two at a time.
-        """
+    def settle(self, fit: Fit, expected: int = 0) -> tuple[Fit, Tableau]:
+        """Improve a fit until no single addition, removal or swap helps; add the model there."""
         for _ in range(_MOST_MODELS):
             model = self.linearize(fit, expected)
-            if not model.holds_fixed or (tableau := self._descend(model, False, pairs)) is None:
+            if not model.holds_fixed or not (tableau := model.copy()).descend():
                 return fit, model
             better = self.attempt(fit, tableau)
             if better is None:  # the model misled over many moves; it is surer of one
-                better = self.attempt(fit, self._descend(model, True, pairs) or model)
+                (single := model.copy()).descend(moves=1)
+                better = self.attempt(fit, single)
                 if better is None:
                     return fit, model
             elif self.is_exact(tableau) and better.point.deviance > STALE * fit.point.deviance:
@@ -184,14 +182,6 @@ class Block:
             if not new.point.deviance < cautious.point.deviance:
                 new, inverse = cautious, None
         return self.refit(new, inverse=inverse, share=_ROUGH_SHARE)[0]
-
-    def _descend(self, model: Tableau, once: bool, pairs: bool) -> Tableau | None:
-        """Return a copy of the model after a descent or one move, or None if none helps."""
-        if self.constraint.is_plain:
-            tableau = model.copy()
-            return tableau if tableau.descend(moves=1 if once else None) else None
-        descent = GroupDescent(self.constraint, self.indices, self.fixed)
-        return next(descent.moves(model, pairs), None) if once else descent.descend(model, pairs)
 
     def _breaks_sign(self, coef: Floats) -> bool:
         return self.constraint.positive and bool((coef[self.fixed :] < 0).any())

@@ -32,46 +32,30 @@ def descend_by_qr(block: Block, fit: Fit, resolution: Floats, swaps: bool) -> Fi
     ``resolution`` is the relative rounding error of each column of X in the block.
     """
     resolution = np.concatenate([np.full(block.fixed, EPSILON), resolution])
-    work = 0.0
-    while fit.members.size < block.slots or (swaps and work < _BUDGET):
-        work += 4 * block.columns.size * fit.members.size + 1e6
-        gains = _gains(block, fit, resolution)
-        if fit.members.size < block.slots and gains[-1].max() > block.least_gain(fit):
-            gains[:-1] = 0
-        elif swaps and work < _BUDGET:
-            gains[: block.fixed] = gains[-1] = 0
-        else:
-            break
-        slot, entrant = np.unravel_index(gains.argmax(), gains.shape)
-        if not gains[slot, entrant] > block.least_gain(fit):
-            break
-        stay = np.arange(fit.members.size) != slot
-        members, coef = np.append(fit.members[stay], entrant), np.append(fit.coef[stay], 0.0)
-        new = block.refit(block.evaluate(members, coef))[0]
-        if not new.point.deviance < fit.point.deviance - block.least_gain(fit):
+    budget = _BUDGET if swaps else 0.0
+    while fit.members.size < block.slots or budget > 0:
+        budget -= 4 * block.columns.size * fit.members.size + 1e6
+        # Only the choice of the next move is accurate, since an update uses the Gram matrix.
+        model = _linearize_by_qr(block, fit, resolution)
+        if model is None or not model.descend(moves=1) or not (new := block.attempt(fit, model)):
             break
         fit = new
     return fit
 
 
-def _gains(block: Block, fit: Fit, resolution: Floats) -> Floats:
-    """Return what each column would gain in each member's slot, and last in an empty one."""
-    size, weighted = fit.members.size, (block.columns * fit.point.weight).T
+def _linearize_by_qr(block: Block, fit: Fit, resolution: Floats) -> Tableau | None:
+    """Return the model around a fit, in which a column is redundant only within its rounding."""
+    weighted = (block.columns * fit.point.weight).T
     basis, triangle = scipy.linalg.qr(weighted[:, fit.members], mode="economic", check_finite=False)
     if not (triangle.diagonal().all() and np.isfinite(triangle).all()):
-        return np.zeros((size + 1, block.indices.size))
-    inside = basis.T @ weighted
+        return None
+    inside, inverse = basis.T @ weighted, np.linalg.inv(triangle)
     outside = weighted - basis @ inside
     outside -= basis @ (basis.T @ outside)
-    inverse = np.linalg.inv(triangle)
-    regression = inverse @ inside
     error = resolution * np.linalg.norm(weighted, axis=0)
-    error += error[fit.members] @ np.abs(regression)
-    # Each member's own direction: its product with every column, and with the response.
-    own = np.linalg.norm(inverse, axis=1)
-    along = np.vstack([regression / own[:, None], np.zeros(error.size)])
-    held = np.append(fit.coef / own, 0)[:, None]
-    room = np.square(outside).sum(axis=0) + along * along
-    gains = np.square(along * held - fit.point.residual @ outside) / room - held * held
-    gains[:, fit.members] = 0
-    return np.where(room > np.square(_SAFETY * error), gains, 0)
+    error += error[fit.members] @ np.abs(inverse @ inside)
+    model = block.linearize(fit._replace(members=fit.members[:0]))
+    squares = np.square(outside).sum(axis=0)
+    model.outsiders[:] = -fit.point.residual @ outside, squares, np.square(_SAFETY * error)
+    model.fill(fit.members, inverse.T, inside.T, triangle @ fit.coef)
+    return model

@@ -1,4 +1,4 @@
-"""The best subset for the linear model, by branch and bound."""
+"""The best subset for the linear model, by Furnival and Wilson's leaps and bounds."""
 
 import math
 

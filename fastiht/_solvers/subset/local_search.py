@@ -6,7 +6,6 @@ from functools import cached_property
 
 import numpy as np
 
-from fastiht._kernels.tableau import CLEARLY
 from fastiht._solvers.problem.refit import Fit
 from fastiht._solvers.subset.block import Block
 from fastiht._solvers.subset.near_ties import NearTies, is_rough
@@ -19,7 +18,7 @@ SURPLUS = (3, 12)
 # The multiply-adds that one solve may spend on the search: about a tenth of a second.
 _BUDGET = 4e8
 # Ties that are not hard get this many for each entry of X: about the time of one sweep.
-_CALM_SHARE = 0.25
+_BRIEF_SHARE = 0.25
 # A likelihood gets this share of that. Its model is too rough for a longer search to gain much.
 _LIKELIHOOD_SHARE = 0.15
 # A trial's calls from Python cost as much time as this many multiply-adds.
@@ -31,8 +30,6 @@ _BEAM_WIDTH = 5
 _BEAM_TRIALS = 3
 # Perturbing ends after this many failures in a row for each nearly tied member.
 _PATIENCE = 6
-# The pairs of adjacent columns to try together: those whose gradients jump the most.
-_PAIRS = 8
 # Where the model is rough, each member is set against this many entrants.
 _ENTRANTS = 12
 # A perturbation drops at most this many members.
@@ -46,22 +43,19 @@ def _promises(trial: Tableau, current: Tableau) -> bool:
 
 
 class LocalSearch:
-    """Looks for a better support on a block. Counted work bounds it, so that it repeats exactly.
+    """Iterated local search (Lourenço, Martin and Stützle) among the supports on a block.
 
-    It tries five kinds of move, each ending in a descent by swaps. Two refill the tied
-    members' slots: as orthogonal matching pursuit would, and by a beam search. One overfills the
-    support and prunes it, since spare columns can absorb a shared factor that hides the right
-    ones. One brings in a pair of adjacent columns that may only help together. Last come random
-    perturbations, which drop a few members and keep them out for one descent.
+    It *perturbs* the best fit: a few members leave, and stay out for one descent by swaps. Before
+    that it refills the tied members' slots by a beam search, and overfills and prunes the support,
+    since spare columns can absorb a shared factor that hides the right ones.
 
-    Unless the ties are hard, it can gain only a percent or so. It then gets the first move, and
-    a part of the budget in proportion to the ``entries`` of X.
+    Counted work bounds it, so that it repeats exactly. Unless the ties are hard, it can gain only a
+    percent or so, and gets a budget in proportion to the ``entries`` of X.
     """
 
     def __init__(self, loss: Loss, entries: int) -> None:
         self.budget = _BUDGET * (_LIKELIHOOD_SHARE if loss.can_separate else 1)
-        self._calm_reserve = self._reserve = max(0.0, self.budget - _CALM_SHARE * entries)
-        self._refuted: set[frozenset[int]] = set()  # supports that the model likes in vain
+        self._brief_reserve = self._reserve = max(0.0, self.budget - _BRIEF_SHARE * entries)
 
     @cached_property
     def _random(self) -> random.Random:
@@ -71,31 +65,25 @@ class LocalSearch:
         self, block: Block, fit: Fit, tableau: Tableau, ties: NearTies
     ) -> tuple[Fit, Tableau]:
         """Return the best fit found, and its model."""
-        if is_rough(block.loss, tableau.size - tableau.fixed):
+        plain = block.constraint.is_plain
+        if plain and is_rough(block.loss, tableau.size - tableau.fixed):
             for slot in ties.slots.tolist():
                 if better := self._replace(block, fit, tableau, slot):
                     return better
-        self._reserve = 0.0 if ties.hard else self._calm_reserve
-        start, secure = tableau, set(np.delete(tableau.members, ties.slots).tolist())
-        refill = max(self._refills(block, start, ties), key=lambda trial: trial.gain)
-        if _promises(refill, start):
-            fit, tableau = self._verify(block, fit, refill) or (fit, start)
-        failures = 0
-        patience = _PATIENCE * ties.slots.size
+        self._reserve = 0.0 if ties.hard else self._brief_reserve
+        secure = set(np.delete(tableau.members, ties.slots).tolist())
+        refills = self._refills(tableau, ties) if plain else ()
+        if _promises(
+            refill := max(refills, key=lambda trial: trial.gain, default=tableau), tableau
+        ):
+            fit, tableau = self._verify(block, fit, refill) or (fit, tableau)
+        failures, patience = 0, _PATIENCE * ties.slots.size
         while failures < patience and self.budget > self._reserve and tableau.holds_fixed:
             trial = self._perturb(tableau, secure)
             if _promises(trial, tableau) and (better := self._verify(block, fit, trial)):
                 (fit, tableau), failures = better, 0
             else:
                 failures += 1
-        if tableau is start and not block.loss.is_quadratic:
-            # The model only approximates the loss, and may misjudge a close swap.
-            for slot, rival in zip(ties.slots.tolist(), ties.rivals.tolist(), strict=True):
-                trial = start.copy()
-                trial.leave([slot])
-                trial.enter([rival])
-                if self.budget > 0 and (better := self._verify(block, fit, trial)):
-                    return better
         return fit, tableau
 
     def _replace(
@@ -117,12 +105,8 @@ class LocalSearch:
 
     def _verify(self, block: Block, fit: Fit, trial: Tableau) -> tuple[Fit, Tableau] | None:
         """Refit a trial to the true loss. If it is better, return the stable fit it leads to."""
-        support = frozenset(block.indices[trial.members].tolist())
-        if support in self._refuted:
-            return None
         evaluations = block.loss.n_evaluations
-        if (better := block.attempt(fit, trial)) is None:
-            self._refuted.add(support)
+        better = block.attempt(fit, trial)
         settled = None if better is None else block.settle(better)
         evaluations = block.loss.n_evaluations - evaluations
         self.budget -= evaluations * (
@@ -132,19 +116,15 @@ class LocalSearch:
             self.budget -= settled[1].work + block.columns.size
         return settled
 
-    def _refills(self, block: Block, tableau: Tableau, ties: NearTies) -> Iterator[Tableau]:
-        core = tableau.copy()
+    def _refills(self, tableau: Tableau, ties: NearTies) -> Iterator[Tableau]:
+        core, count = tableau.copy(), ties.slots.size
         core.leave(ties.slots.tolist())
-        pursuit = self._pursue(core)
-        yield pursuit
-        if self._reserve and self.budget <= self._reserve:
-            return
-        # Each support that the beam tries costs a few times what a step of the pursuit did.
-        cost = 4 * _BEAM_TRIALS * (pursuit.work - core.work + ties.slots.size * _OVERHEAD / 4)
+        # Each support that the beam tries costs a few updates of the table, and its calls.
+        cost = _BEAM_TRIALS * count * (8 * tableau.slots * tableau.width + _OVERHEAD)
         width = min(_BEAM_WIDTH, int((self.budget - self._reserve) / cost))
-        if width > 1 and ties.slots.size > 1:
+        if width > 1 and count > 1:
             yield self._beam(core, width)
-        for surplus in SURPLUS:
+        for surplus in SURPLUS if self.budget > self._reserve else ():
             trial = tableau.copy(surplus)
             trial.descend()
             while trial.size > tableau.slots:
@@ -152,24 +132,6 @@ class LocalSearch:
                 trial.descend(size=trial.size)
             self._charge(trial, tableau)
             yield trial
-        jumps = np.abs(np.diff(tableau.correlation)) * (np.diff(block.indices) == 1)
-        for j in largest(jumps, _PAIRS if tableau.size > tableau.fixed + 1 else 0).tolist():
-            trial = tableau.copy()
-            trial.leave((tableau.fixed + largest(-tableau.costs(), 2)).tolist())
-            trial.enter([j, j + 1])
-            trial.descend()
-            self._charge(trial, tableau)
-            yield trial
-
-    def _pursue(self, core: Tableau) -> Tableau:
-        trial = core.copy()
-        norms = np.sqrt(trial.diagonal)
-        for _ in range(trial.slots - trial.size):
-            scores = np.where(trial.entry_gains() > trial.least, abs(trial.correlation) / norms, 0)
-            trial.enter([int((scores * CLEARLY >= scores.max()).argmax())])
-        trial.descend()
-        self._charge(trial, core)
-        return trial
 
     def _beam(self, core: Tableau, width: int) -> Tableau:
         beam = [core]

@@ -12,12 +12,10 @@ from fastiht.losses import Loss
 
 # A member is nearly tied when some swap would cost less than this many noise variances.
 CLOSE = 6.0
-# Or less than this many times the gain of a significant outsider.
-_COMPARABLE = 2.0
-# A residual is mostly signal when one outsider would remove this share of it.
+# A residual holds signal when one outsider would remove this share of it, or more than noise
+# explains. That matters if some swap would cost less than the second number times its gain.
 _MOSTLY_SIGNAL = 0.25
-# An outsider is a near twin of a member above this squared partial correlation.
-_TWINS = 0.95
+_COMPARABLE = 2.0
 # Columns count as correlated when a squared partial correlation passes the first of these, or when
 # the members explain the second share of a typical outsider, beyond what chance gives.
 _CLOSE_NEIGHBOUR = 0.5
@@ -33,10 +31,9 @@ _FEW_MEMBERS = 3
 
 
 class NearTies(NamedTuple):
-    """The slots of the nearly tied members, closest first, and the best rival of each."""
+    """The slots of the nearly tied members, closest first."""
 
     slots: Indices
-    rivals: Indices
     hard: bool  # whether a far better support may lie several swaps away
 
 
@@ -73,11 +70,13 @@ def close_margin(fit: Fit, d: int) -> float:
 def find_near_ties(loss: Loss, fit: Fit, tableau: Tableau, d: int) -> NearTies | None:
     """Return the members whose place is in doubt, if any is.
 
-    Single swaps say little about other supports when the residual still holds signal, or when a
-    member has a near twin. Then every member is in doubt.
+    Single swaps say little about other supports when the residual still holds signal. Then every
+    member is in doubt.
     """
     entrants, gains = tableau.rivals(close_margin(fit, d))
-    if _misfits(fit, tableau, d, float(gains[-1])) or tableau.summary().closest > _TWINS:
+    # The best of d noise columns gains about 2 log d variances.
+    signal = min(_MOSTLY_SIGNAL * fit.point.deviance, (2 * math.log(d) + CLOSE) * fit.variance)
+    if gains[-1] > signal and tableau.rivals(_COMPARABLE * gains[-1])[0][:-1].max(initial=-1) >= 0:
         entrants, gains = tableau.rivals(2 * float(tableau.costs().max(initial=0)))
     if max(entrants.tolist()[:-1], default=-1) < 0:
         return None
@@ -87,16 +86,4 @@ def find_near_ties(loss: Loss, fit: Fit, tableau: Tableau, d: int) -> NearTies |
     crowded = _crowding(k, n, d) > _CROWDED - _BY_CHANCE / math.sqrt(n)
     crowded = crowded and _crowding(tied.size, n, d) > _DOUBTFUL
     hard = crowded or is_rough(loss, k) or is_correlated(tableau, n)
-    return NearTies(tableau.fixed + tied, entrants[tied], hard)
-
-
-def _misfits(fit: Fit, tableau: Tableau, d: int, gain: float) -> bool:
-    """Whether the residual holds signal that matters, given the best outsider's gain.
-
-    That gain must be much of the residual. Or it must beat what the best of d noise columns would
-    reach, and be large beside the cost of some swap.
-    """
-    if gain > _MOSTLY_SIGNAL * fit.point.deviance:
-        return True
-    significant = gain > (2 * math.log(d) + CLOSE) * fit.variance
-    return significant and tableau.rivals(_COMPARABLE * gain)[0][:-1].max(initial=-1) >= 0
+    return NearTies(tableau.fixed + tied, hard)

@@ -21,6 +21,7 @@ import math
 import numpy as np
 from scipy.linalg.lapack import dpotrf
 
+from fastiht._solvers.problem.probes import PROBES, closeness, mixture, neighbours
 from fastiht._solvers.problem.refit import Fit
 from fastiht._solvers.subset.tableau import Summary, Tableau
 from fastiht._types import Floats, Indices
@@ -28,8 +29,6 @@ from fastiht.constraints import Sparsity, largest
 from fastiht.designs import Backend
 from fastiht.losses import Evaluation
 
-# With the slope, the probes make the four vectors that a dense sweep fuses.
-_PROBES = 3
 # Probes are sent once a partial correlation exceeds this, plus what chance gives.
 _CORRELATED = 0.3
 # An outsider is worth an exact look when |g| is over this share of b · c, which a swap needs.
@@ -104,9 +103,9 @@ class Shortlist:
         self._signed, self._swap = products[0], None
         self.gradient = self._constraint.scores(-self._signed)
         if self._weakest is not None:
-            error, sizes = math.sqrt(support.size / _PROBES / self._n), np.abs(products)
-            self._swap = (sizes[1:] + sizes[0] / self._weakest[:, None]).max(axis=0)
-            self._swap -= _SWAP_SCORE - _PROBE_DEVIATIONS * error
+            error = _PROBE_DEVIATIONS * math.sqrt(support.size / PROBES / self._n)
+            levels = _SWAP_SCORE - error - np.abs(products[0]) / self._weakest[:, None]
+            self._swap = closeness(products[1:], levels)
 
     def by_gradient(self, variance: float, level: float, expected: int) -> Indices:
         """Return the best outsiders whose |g| is above ``level``, if so many should enter.
@@ -123,25 +122,20 @@ class Shortlist:
         chosen = largest(scores, min(max(usual, int(significant)), most))
         return qualified[chosen] if level else chosen
 
-    def by_correlation(self, support: Indices, held: Indices) -> Indices:
+    def by_correlation(self, held: Indices) -> Indices:
         """Return the members' close neighbours, and the pairs that jump.
 
         Columns in ``held`` have been priced already, so the probes pass over them.
         """
         if self._swap is None:
             return held[:0]
-        swap = self._swap.copy()
-        swap[held] = 0
-        neighbours = (swap > 0).nonzero()[0]
-        adjacent = np.concatenate([support - 1, support + 1]) % swap.size
-        adjacent = adjacent[swap[adjacent] > 0]  # the probes cannot rank a crowd of near twins
         jumps = np.abs(np.diff(self._signed))
         deviation = jumps.mean() * math.sqrt(math.pi / 2)
         pairs = (jumps > self._significant * deviation).nonzero()[0]
         # Each of these columns brings the rest of its group.
         pairs = pairs[largest(jumps[pairs], self._usual // 2 // self._width)]
-        best = largest(swap[neighbours], min(2 * self._usual, self._most) // self._width)
-        return np.concatenate([neighbours[best], adjacent, pairs, pairs + 1])
+        close = neighbours(self._swap, held, min(2 * self._usual, self._most) // self._width)
+        return np.concatenate([close, pairs, pairs + 1])
 
     def widest(self, count: int) -> Indices:
         """Return up to ``count`` outsiders, with repeats, whether or not they qualify."""
@@ -173,7 +167,7 @@ def _without_echoes(gradient: Floats) -> Floats:
 
 
 def _probes(fit: Fit, tableau: Tableau) -> tuple[Floats, Floats] | None:
-    """Return the probes, of shape (3, n), and the smallest c among the members in each."""
+    """Return the probes, of shape (probes, n), and the smallest c among the members in each."""
     if not tableau.fixed < tableau.size == fit.members.size:
         return None
     # The factor's columns combine the members into orthonormal directions.
@@ -181,9 +175,6 @@ def _probes(fit: Fit, tableau: Tableau) -> tuple[Floats, Floats] | None:
     if failed:
         return None
     costs = tableau.costs()
-    order = costs.argsort()
-    mixture, weakest = np.zeros((_PROBES, tableau.size)), np.full(_PROBES, np.inf)
-    group = np.arange(order.size) * _PROBES // order.size
-    mixture[group, tableau.fixed + order] = 1
-    np.minimum.at(weakest, group, np.sqrt(costs[order]))
-    return mixture @ factor.T @ fit.columns * fit.point.weight**2, weakest
+    sums = mixture(costs.size)[:, costs.argsort().argsort()]  # of members of similar cost
+    weakest = np.sqrt(np.where(sums, costs, np.inf).min(axis=1))
+    return sums @ factor.T[tableau.fixed :] @ fit.columns * fit.point.weight**2, weakest

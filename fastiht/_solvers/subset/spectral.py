@@ -2,7 +2,8 @@
 
 For y = (X @ coef)² and Gaussian X, the matrix Σ T(yᵢ) xᵢ xᵢᵀ has ``coef`` as its leading
 eigenvector, for any rising T. Its diagonal points to the largest coefficients. The column of one
-of those, an *anchor*, shows the others far more clearly, and truncated power steps do the rest.
+of those, an *anchor*, shows the others far more clearly, and Yuan and Zhang's truncated power
+method does the rest.
 """
 
 import numpy as np

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg.lapack import dpotrf, dtrtri
 
+from fastiht._kernels import swaps
 from fastiht._kernels import tableau as kernels
 from fastiht._kernels.blas import inner_products
-from fastiht._kernels.groups import group_gains
 from fastiht._kernels.tableau import CORRELATION, DIAGONAL, FLOOR, REDUNDANT, SIZE, WORK
 from fastiht._types import Floats, Indices
 
@@ -82,6 +82,8 @@ class Tableau:
     least: float
     _table: Floats
     _members: Indices
+    _rules: swaps.Rules = None
+    _most_groups: int = 0
 
     def copy(self, more_slots: int = 0) -> "Tableau":
         table, members = self._table.copy(), self._members.copy()
@@ -89,7 +91,16 @@ class Tableau:
             at = [self.slots] * more_slots
             table = np.pad(np.insert(table, at, 0, axis=0), ((0, 0), (0, more_slots)))
             members = np.insert(members, at, 0)
-        return Tableau(self.gram, self.width, self.fixed, self.least, table, members)
+        return Tableau(
+            self.gram,
+            self.width,
+            self.fixed,
+            self.least,
+            table,
+            members,
+            self._rules,
+            self._most_groups,
+        )
 
     @property
     def size(self) -> int:
@@ -120,14 +131,9 @@ class Tableau:
         return self._table[:size, first : first + size]
 
     @property
-    def correlation(self) -> Floats:
-        """Each column's product with the residual."""
-        return self._table[CORRELATION, : self.width]
-
-    @property
-    def diagonal(self) -> Floats:
-        """Each column's squared norm."""
-        return self._table[DIAGONAL, : self.width]
+    def outsiders(self) -> Floats:
+        """Each column's product with the residual, squared norm outside, and floor for that."""
+        return self._table[CORRELATION:DIAGONAL, : self.width]
 
     @property
     def inflation(self) -> float:
@@ -146,14 +152,8 @@ class Tableau:
 
     def entry_gains(self) -> Floats:
         """Return what each column would gain by entering; zero for one that may not."""
-        correlation, outside, floor, _ = self._table[CORRELATION:, : self.width]
+        correlation, outside, floor = self.outsiders
         return np.where(outside > floor, correlation * correlation / outside, 0)
-
-    def group_gains(self, order: Indices, starts: Indices, widest: int) -> Floats:
-        """Return the same for each group ``order[starts[g] : starts[g + 1]]``."""
-        gains, scratch = np.empty(starts.size - 1), np.empty((widest + 1, widest))
-        group_gains(self._table, self.members, self.gram.rows, order, starts, scratch, gains)
-        return gains
 
     def costs(self) -> Floats:
         """Return what the residual sum of squares would rise by without each free member."""
@@ -169,7 +169,9 @@ class Tableau:
         """
         size = self.size
         entrants, gains = np.empty(size - self.fixed + 1, np.int64), np.empty(size - self.fixed + 1)
-        kernels.rivals(self._table, size, self.width, -margin, entrants, gains)
+        swaps.rivals(
+            self._table, self._members, self.gram.rows, -margin, entrants, gains, self._rules
+        )
         return entrants, gains
 
     def penalize(self, ridge: Floats, coef: Floats) -> None:
@@ -180,20 +182,41 @@ class Tableau:
         floor += REDUNDANT * ridge
         diagonal += ridge
 
+    def constrain(self, groups: Indices, k: int, positive: bool) -> None:
+        """Let the descent move whole groups, given each free column's, and hold at most k."""
+        labels = np.unique(groups, return_inverse=True)[1]
+        sizes = np.bincount(labels)
+        widest, self._most_groups = int(sizes.max(initial=1)), k
+        self._rules = (
+            np.append(np.full(self.fixed, -1), labels),
+            self.fixed + labels.argsort(kind="stable"),
+            np.append(0, sizes.cumsum()),
+            np.empty(sizes.size, bool),
+            np.empty((self.width, widest)),
+            np.empty((widest, self._table.shape[1])),
+            np.empty((widest + 1, widest)),
+            np.zeros(self.width if positive else 0),
+            np.empty(self._table.shape if positive else (0, 0)),
+            np.empty_like(self._members),
+        )
+
     def enter(self, columns: ArrayLike) -> None:
         """Add these columns in turn, passing over redundant ones, while there are slots."""
         new, batch = np.asarray(columns, np.int64), 1 + _WORK_PER_CALL // self._table.size
         if new.size >= _BLOCKED_ENTRY and not self.size and self._enter_together(new):
             return
         for first in range(0, new.size, batch):
-            kernels.enter(self._table, self._members, *self.gram, new[first : first + batch])
+            swaps.enter(self._table, self._members, *self.gram, new[first : first + batch])
 
     def leave(self, slots: Iterable[int]) -> list[int]:
-        """Remove the members in these slots, and return their columns."""
+        """Remove the members in these slots, with the rest of their groups. Return the columns."""
         columns = []
+        if self._rules:
+            labels = self._rules[swaps.LABELS][self.members]
+            slots = np.flatnonzero(np.isin(labels, labels[list(slots)])).tolist()
         for slot in sorted(slots, reverse=True):  # a removal moves only the last member
             columns.append(int(self._members[slot]))
-            kernels.leave(self._table, self._members, self.width, slot)
+            swaps.leave(self._table, self._members, self.width, slot)
         return columns
 
     def descend(self, *, moves: int | None = None, size: int | None = None) -> bool:
@@ -201,12 +224,13 @@ class Tableau:
 
         ``moves`` limits their number, and ``size`` that of the members.
         """
-        state = (self._table, self._members, *self.gram, self.fixed, size or self.slots)
+        most = self._most_groups if self._rules else size or self.slots
+        state = (self._table, self._members, self.gram[:], self.fixed, most, self.least)
         # Only a cycle, which rounding could cause, comes near the default limit.
         limit = left = moves or 20 * self.slots + 100
         made = -1
         while made < 0:
-            made = kernels.descend(*state, self.least, left, _WORK_PER_CALL)
+            made = swaps.descend(*state, left, _WORK_PER_CALL, self._rules)
             left -= abs(made)
         return left < limit
 
@@ -229,16 +253,23 @@ class Tableau:
         if failed or not (factor.diagonal() ** 2 > floor[new]).all():
             return False
         root = dtrtri(factor, lower=True)[0]
-        # These are the columns' coordinates in an orthonormal basis for the members.
         inside, pulls = inner_products(rows.T, root), root.dot(correlation[new])
+        correlation -= inside.dot(pulls)
+        outside -= np.vecdot(inside, inside)
+        self.fill(new, root, inside, pulls)
+        return True
+
+    def fill(self, new: Indices, root: Floats, inside: Floats, pulls: Floats) -> None:
+        """Seat the first members, which ``root`` combines into an orthonormal basis.
+
+        ``inside`` and ``pulls`` are the coordinates of all columns, and of the response, in it.
+        """
+        m, size = self.width, new.size
         self._table[:size, :m] = inner_products(inside, root.T).T
         self._table[:size, m] = pulls.dot(root)
         self._table[:size, m + 1 : m + 1 + size] = inner_products(root.T, root.T)
-        correlation -= inside.dot(pulls)
-        outside -= np.vecdot(inside, inside)
-        self._table[CORRELATION, m], floor[new] = -pulls.dot(pulls), math.inf
+        self._table[CORRELATION, m], self._table[FLOOR, new] = -pulls.dot(pulls), math.inf
         self._members[:size], self._members[SIZE] = new, size
-        return True
 
 
 def empty_table(

@@ -1,9 +1,12 @@
 """The recommended sparse solver: few sweeps, with a search on gathered columns between them."""
 
 import copy
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from fastiht._solvers.driver import tempered_start
 from fastiht._solvers.problem.refit import Fit
 from fastiht._solvers.problem.setup import START_SHARE, Setup
 from fastiht._solvers.subset.block import Block
@@ -17,6 +20,7 @@ from fastiht._solvers.subset.tableau import Tableau
 from fastiht._types import Floats, Indices
 from fastiht.constraints import Sparsity
 from fastiht.links import SQUARE
+from fastiht.losses import Loss
 from fastiht.results import Coefficients, Status
 
 # An X of up to this many entries fits in cache, and one block of all its columns is quickest.
@@ -32,12 +36,12 @@ SEARCH_ENTRIES = 2**19
 _OVERFIT_SWEEPS = 2
 # Rivals within this many close margins of a member are carried into the next block.
 _CARRIED = 4
-# A fit of a tempered loss is only a start, and ends after this many iterations.
-_TEMPERED_ITERATIONS = 20
 
 
 class WorkingSet:
-    """Minimises the loss over supports of at most k columns.
+    """Minimises the loss over supports of at most k columns, by local search on a working set.
+
+    The search is the swap descent of Hazimeh and Mazumder, here with every swap fully refitted.
 
     Each iteration sweeps X to score the outsiders, gathers the best of them beside the support,
     and settles on the best support within that block. The fit has converged when neither a fresh
@@ -95,10 +99,10 @@ class WorkingSet:
     def advance(self, last: bool) -> Status:
         if self.improve():
             return Status.RUNNING
-        swaps = self._mode != "fast"
-        self.fit, status = finish(self._setup, self.block, self.fit, self.tableau, self._tol, swaps)
-        if status is Status.RUNNING:
-            self._start(self.block.constraint, True)
+        swaps, restart = self._mode != "fast", partial(self._start, self.block.constraint, True)
+        self.fit, status = finish(
+            self._setup, self.block, self.fit, self.tableau, self._tol, swaps, restart
+        )
         return status
 
     def improve(self, products: Floats | None = None) -> bool:
@@ -126,7 +130,7 @@ class WorkingSet:
         """Allow k groups from the next iteration on, which is no fewer than now."""
         old = self.block
         self.block = Block.of(
-            self._setup, old.loss, old.constraint.resized(k), old.indices, old.columns, old.ridged
+            self._setup, old.constraint.resized(k), old.indices, old.columns, old.ridged
         )
         self._shortlist.resize(k)
         self._vacant = True
@@ -146,30 +150,35 @@ class WorkingSet:
         setup, null = self._setup, self._setup.null
         self._overfitted = self._vacant = False
         self._search = self.tableau = None
-        self._shortlist = Shortlist(setup.gradient, null.point, constraint, setup.problem.design)
-        indices = np.arange(-null.members.size, 0)
-        self.block = Block.of(setup, setup.start_loss, constraint, indices, null.columns, ridged)
-        self.fit = self.block.evaluate(null.members, null.coef) if ridged else null
-        if setup.start_loss is not setup.loss:
-            self._solve_and_switch()
+
+        def easier(loss: Loss, tol: float) -> WorkingSet:
+            return WorkingSet(
+                replace(setup, loss=loss), constraint, "fast", self._init, tol, ridged
+            )
+
+        if start := tempered_start(setup.loss, easier):
+            self._take_over(start)
+        else:
+            self._shortlist = Shortlist(
+                setup.gradient, null.point, constraint, setup.problem.design
+            )
+            self.block = Block.of(
+                setup, constraint, np.arange(-null.members.size, 0), null.columns, ridged
+            )
+            self.fit = self.block.evaluate(null.members, null.coef) if ridged else null
         # The first sweep ranks single columns exactly, so there is nothing to search for.
         simple = constraint.k == self._d or (constraint.k == 1 and setup.loss.is_quadratic)
         if self._mode != "fast" and not (simple and constraint.is_plain):
             self._search = LocalSearch(setup.loss, self._n * self._d)
 
-    def _solve_and_switch(self) -> None:
-        """Find a support under the tempered loss, and take it as the start for the true one."""
-        for _ in range(_TEMPERED_ITERATIONS):
-            if not self.improve():
-                break
-        old, loss = self.block, self._setup.loss
-        self.block = Block.of(
-            self._setup, loss, old.constraint, old.indices, old.columns, old.ridged
-        )
-        fit = self.block.evaluate(self.fit.members, self.fit.coef)
-        loss.check_start(fit.point.deviance)
+    def _take_over(self, start: "WorkingSet") -> None:
+        """Go on from the block and the fit of another loss."""
+        old, self._shortlist = start.block, start._shortlist
+        self.block = Block.of(self._setup, old.constraint, old.indices, old.columns, old.ridged)
+        fit = self.block.evaluate(start.fit.members, start.fit.coef)
+        self.block.loss.check_start(fit.point.deviance)
         self.fit = self.block.refit(fit, share=START_SHARE)[0]
-        if self.tableau is not None:
+        if start.tableau is not None:
             self.tableau = self._settle(0)
 
     def _begin(self) -> Tableau:
@@ -214,7 +223,7 @@ class WorkingSet:
         entering = int(np.count_nonzero(shortlist.gradient**2 > summary.cheapest))
         expected = min(entering + room, block.slots - block.fixed)
         contenders = shortlist.by_gradient(self.fit.variance, level, expected)
-        wanted = {*contenders.tolist(), *shortlist.by_correlation(support, held).tolist()}
+        wanted = {*contenders.tolist(), *shortlist.by_correlation(held).tolist()}
         if not vacant and wanted.issubset(held.tolist()):
             return tableau
         rivals = tableau.rivals(_CARRIED * margin)[0]
@@ -223,8 +232,6 @@ class WorkingSet:
         return self._settle(expected)
 
     def _search_further(self, search: LocalSearch, tableau: Tableau) -> Tableau:
-        if not self.block.constraint.is_plain:
-            return self._settle(0, pairs=True)
         ties = find_near_ties(self.block.loss, self.fit, tableau, self._d)
         exact = self._mode == "exact"
         if ties is None and not exact:
@@ -248,7 +255,7 @@ class WorkingSet:
         """Return the columns that a further search should have beside the block's."""
         room = self._d if self._mode == "exact" else SEARCH_ENTRIES // self._n
         held = self._held.size
-        if held == self._d:
+        if held == self._d or self.block.constraint.groups is not None:  # these need a whole Gram
             return []
         if room >= self._d:
             return [np.arange(self._d)]
@@ -269,8 +276,8 @@ class WorkingSet:
             larger.improve()
         return larger.support
 
-    def _settle(self, expected: int, pairs: bool = False) -> Tableau:
-        self.fit, tableau = self.block.settle(self.fit, expected, pairs)
+    def _settle(self, expected: int) -> Tableau:
+        self.fit, tableau = self.block.settle(self.fit, expected)
         return tableau
 
     def _gather(self, outsiders: Indices) -> None:
@@ -283,7 +290,7 @@ class WorkingSet:
         columns[:size] = fit.columns
         self._setup.design.fill(outsiders, columns[size:])
         indices = np.concatenate([old.indices[fit.members], outsiders])
-        self.block = Block.of(self._setup, old.loss, old.constraint, indices, columns, old.ridged)
+        self.block = Block.of(self._setup, old.constraint, indices, columns, old.ridged)
         if old.loss.is_quadratic and indices.size <= _LARGEST_GRAM:
             gram = self._setup.design.gram(indices[old.fixed :])
             if gram is not None:

@@ -1,4 +1,4 @@
-"""Binary iterative hard thresholding, which reads only the rows whose signs are wrong."""
+"""The binary iterative hard thresholding of Jacques and others, reading only the wrong rows."""
 
 import math
 

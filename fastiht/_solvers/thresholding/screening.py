@@ -1,4 +1,4 @@
-"""Safe bounds on the gradient between sweeps."""
+"""Safe screening, after El Ghaoui and others: bounds on the gradient between sweeps."""
 
 from typing import NamedTuple
 
