@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from fastiht._inputs.arguments import Controls, as_start
-from fastiht._solvers.driver import SparseSolver, drive
+from fastiht._solvers.driver import drive
 from fastiht._solvers.matrix_free.escalation import Escalation
 from fastiht._solvers.problem.checks import Problem
 from fastiht._solvers.problem.setup import set_up
@@ -116,16 +116,17 @@ def solve_sparse(
     start = as_start(init, d, names, design.parts == 2)
     objective = problem.loss_on(rows := Rows(design.shape[0], problem.weights))
 
-    def gather(init: Floats | None) -> WorkingSet:
+    def gather(init: Floats | None, earlier_sweeps: int = 0) -> WorkingSet:
         setup = set_up(problem, [rows], [objective])[0]
+        setup.design.n_sweeps += earlier_sweeps
         return WorkingSet(setup, problem.constraint, problem.search, init, controls.tol)
 
-    def begin() -> SparseSolver:
+    def begin() -> WorkingSet | Escalation:
         if problem.starts_with_products:
             return Escalation(problem, rows, objective, start, controls.tol, gather)
         return gather(start)
 
-    def build(solver: SparseSolver, run: Run) -> SparseResult:
+    def build(solver: WorkingSet | Escalation, run: Run) -> SparseResult:
         fit = problem.reported(solver.coefficients())
         return fit.result(run, d, problem.covariate_names, design.counted_alleles)
 

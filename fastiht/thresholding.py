@@ -6,10 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastiht._inputs.arguments import Controls, check_arguments
-from fastiht._inputs.complex_values import (
-    is_complex,
-    paired,
-)
+from fastiht._inputs.complex_values import is_complex, paired
 from fastiht._inputs.options import as_number
 from fastiht._solvers.driver import drive
 from fastiht._solvers.thresholding.products import ProductThresholding

@@ -85,6 +85,14 @@ def test_a_misleading_start(spectrum, pick):
     assert_near_best(A, randomized_svd(A, 5, start=pick(np.linalg.svd(A, False).Vh)))
 
 
+def test_a_start_that_lacks_a_direction_of_twice_its_weakest():
+    generator = np.random.default_rng(0)
+    U, V = (np.linalg.qr(generator.standard_normal((400, 400)))[0] for _ in "UV")
+    A = U * [3, 2.5, 2, 1.8, 1.2, 1, *np.linspace(0.9, 0.3, 394)] @ V.T
+    for seed in range(3):
+        assert_near_best(A, randomized_svd(A, 5, start=V.T[[0, 1, 3, 4, 5]], seed=seed))
+
+
 @pytest.mark.parametrize("shape", [(6, 4), (120, 150)])
 @pytest.mark.parametrize(("true_rank", "rank"), [(0, 3), (2, 4), (2, 0), (4, 4)])
 @pytest.mark.parametrize(("dtype", "scale"), [("f8", 1), ("f4", 1e8), ("f4", 1e30), ("i8", 1)])

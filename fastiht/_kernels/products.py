@@ -1,7 +1,7 @@
 """Threaded passes over a dense float matrix in C or Fortran order."""
 
 from collections.abc import Callable
-from functools import lru_cache, reduce
+from functools import lru_cache, partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,7 +24,7 @@ def adjoint(X: Floats, vectors: Floats) -> Floats:
     """Return ``vectors @ X`` in the precision of ``vectors``, in one pass."""
     count = len(vectors)
     if count == 1:
-        return _reduce(X, (vectors,), 1, tiles.dot_one, tiles.combine_one)
+        return _reduce(X, (vectors,), 1, tiles.dot_one, partial(tiles.combine_one, None))
     padded = np.pad(vectors, ((0, -count % 4), (0, 0))) if count % 4 else vectors
     return _reduce(X, (padded,), len(padded), tiles.dot_four, tiles.combine_four)[:count]
 
@@ -37,12 +37,7 @@ def adjoint_and_moments(X: Floats, vectors: Floats, weights: Floats | None) -> F
 
 def adjoint_of_rows(X: Floats, vector: Floats, rows: Indices) -> Floats:
     """Return ``vector[rows] @ X[rows]`` for a C-ordered X."""
-    shape, weights = (rows.size, X.shape[1]), vector[rows][None]
-    tasks = pool.task_count(rows.size * X.shape[1])
-    n_layers, layout = _layout(shape, False, _TILE_BYTES // weights.itemsize, tasks)
-    out = np.zeros((n_layers, X.shape[1]))
-    pool.run(tiles.combine_listed, [(X, rows, weights, out[i], *tile) for i, tile in layout])
-    return out.sum(axis=0)
+    return _reduce(X, (vector[rows][None],), 1, tiles.dot_one, partial(tiles.combine_one, rows))[0]
 
 
 def combine(weights: Floats, columns: Floats) -> Floats:
@@ -100,7 +95,8 @@ def _reduce(
     along_rows, vectors = not X.flags.c_contiguous, arguments[0]
     A = X.T if along_rows else X
     widest = _TILE_BYTES // vectors.itemsize // min(n_outputs, _MOST_CACHED)
-    n_layers, layout = _layout(A.shape, along_rows, widest, pool.task_count(A.size))
+    shape = A.shape if along_rows else (vectors.shape[1], X.shape[1])
+    n_layers, layout = _layout(shape, along_rows, widest, pool.task_count(shape[0] * shape[1]))
     out = np.zeros((n_layers, n_outputs, X.shape[1]), vectors.dtype)
     tile_kernel = dot_tile if along_rows else combine_tile
     pool.run(tile_kernel, [(A, *arguments, out[layer], *tile) for layer, tile in layout])

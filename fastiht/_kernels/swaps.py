@@ -25,6 +25,7 @@ from fastiht._types import Floats, Indices
 
 Index = np.uint64
 Rules = Any
+Gram = tuple[Floats, Floats, Indices]  # ``columns``, ``gram`` and ``row_of``
 LABELS, ORDER, STARTS, HELD, WITHIN, RELEASED, FACTOR, FEASIBLE, TRIAL, TRIED = range(10)
 # A gain must beat the best so far by this factor, so that the first of two copies is chosen.
 CLEARLY = 1 + 1e-9
@@ -59,9 +60,8 @@ def _subtract(target: Floats, factor: float, source: Floats, length: int) -> Non
 
 
 @subroutine
-def _enter(
-    table: Floats, members: Indices, columns: Floats, gram: Floats, row_of: Indices, j: int
-) -> None:
+def _enter(table: Floats, members: Indices, known: Gram, j: int) -> None:
+    columns, gram, row_of = known
     if not table[OUTSIDE, j] > table[FLOOR, j]:
         return
     size, m = members[SIZE], columns.shape[0]
@@ -89,13 +89,11 @@ def _enter(
 
 
 @kernel
-def enter(
-    table: Floats, members: Indices, columns: Floats, gram: Floats, row_of: Indices, new: Indices
-) -> None:
+def enter(table: Floats, members: Indices, gram: Gram, new: Indices) -> None:
     """Add the ``new`` columns in turn, passing over redundant ones, while there are slots."""
     for offset in range(new.size):
         if members[SIZE] < members.size - 2:
-            _enter(table, members, columns, gram, row_of, new[offset])
+            _enter(table, members, gram, new[offset])
 
 
 @kernel
@@ -146,18 +144,19 @@ def _best_entrant(table: Floats, size: int, m: int, slot: int, least: float) -> 
 @subroutine
 def _survey_groups(table: Floats, members: Indices, gram: Floats, rules: Rules) -> None:
     """Bring HELD and WITHIN up to date. Groups of several columns need the whole of G."""
-    order, starts = rules[ORDER], rules[STARTS]
+    order, starts, held, within = rules[ORDER], rules[STARTS], rules[HELD], rules[WITHIN]
+    members[WORK] += within.size * (4 + members[SIZE] * (within.shape[1] > 1))
     for g in range(starts.size - 1):
-        rules[HELD][g] = False
+        held[g] = False
         for a in range(starts[g], starts[g + 1]):
             for b in range(starts[g], a):
                 shared = gram[order[a], order[b]]
                 for slot in range(members[SIZE]):
                     shared -= gram[order[a], members[slot]] * table[slot, order[b]]
-                rules[WITHIN][order[a], b - starts[g]] = shared
+                within[order[a], b - starts[g]] = shared
     for slot in range(members[SIZE]):
         if rules[LABELS][members[slot]] >= 0:
-            rules[HELD][rules[LABELS][members[slot]]] = True
+            held[rules[LABELS][members[slot]]] = True
 
 
 @subroutine
@@ -171,7 +170,15 @@ def _best_group(
     """
     labels, order, starts, held = rules[LABELS], rules[ORDER], rules[STARTS], rules[HELD]
     released, factor, size, m = rules[RELEASED], rules[FACTOR], members[SIZE], labels.size
-    count, cost, width = 0, 0.0, m + 1 + size
+    if factor.shape[1] == 1 and slot < size and _best_entrant(table, size, m, slot, bar)[0] < 0:
+        return -1, 0.0  # no sign can make a swap of single columns gain more
+    count, cost, width, within, positive = (
+        0,
+        0.0,
+        m + 1 + size,
+        rules[WITHIN],
+        rules[FEASIBLE].size > 0,
+    )
     for other in range(size if slot < size else 0):
         if labels[members[other]] == labels[members[slot]]:
             if other < slot:
@@ -184,7 +191,7 @@ def _best_group(
             _subtract(row, 1 - row[m + 1 + other] ** -0.5, row, width)
             count, cost = count + 1, cost + row[m] * row[m]
     full, best, entrant = np.count_nonzero(held) >= most, cost + bar, -1
-    members[WORK] += 4 * m * (1 + count) * factor.shape[1]
+    members[WORK] += m * (8 + 2 * count) * factor.shape[1]
     for g in range(held.size):
         if held[g] if count else full and not held[g]:
             continue
@@ -195,14 +202,14 @@ def _best_group(
             for r in range(count):
                 room, pull = room + released[r, j] ** 2, pull + released[r, m] * released[r, j]
             for b in range(a):
-                shared = rules[WITHIN][j, b]
+                shared = within[j, b]
                 for r in range(count):
                     shared += released[r, j] * released[r, order[first + b]]
                 for c in range(b):
                     shared -= factor[a, c] * factor[b, c]
                 factor[a, b] = shared * factor[b, b]
                 room, pull = room - factor[a, b] ** 2, pull - factor[a, b] * factor[-1, b]
-            enters = _would_enter(room, table[FLOOR, j], pull, least, rules)
+            enters = _would_enter(room, table[FLOOR, j], pull, least, positive)
             factor[a, a] = 1 / np.sqrt(room) if enters else 0.0  # the reciprocal pivot
             factor[-1, a] = pull * factor[a, a]
             gain += factor[-1, a] ** 2
@@ -212,8 +219,8 @@ def _best_group(
 
 
 @subroutine
-def _would_enter(room: float, floor: float, pull: float, least: float, rules: Rules) -> bool:
-    return room > floor and pull * pull > least * room and (pull > 0 or not rules[FEASIBLE].size)
+def _would_enter(room: float, floor: float, pull: float, least: float, positive: bool) -> bool:
+    return room > floor and pull * pull > least * room and (pull > 0 or not positive)
 
 
 @subroutine
@@ -238,7 +245,7 @@ def _restore_signs(table: Floats, members: Indices, fixed: int, feasible: Floats
 def _swap_groups(
     table: Floats,
     members: Indices,
-    gram: tuple[Floats, Floats, Indices],
+    gram: Gram,
     fixed: int,
     least: float,
     leaver: int,
@@ -255,9 +262,9 @@ def _swap_groups(
     for a in range(starts[labels[entrant]], starts[labels[entrant] + 1]):
         j, has_slot = rules[ORDER][a], members[SIZE] < members.size - 2
         if has_slot and _would_enter(
-            table[OUTSIDE, j], table[FLOOR, j], table[CORRELATION, j], least, rules
+            table[OUTSIDE, j], table[FLOOR, j], table[CORRELATION, j], least, feasible.size > 0
         ):
-            _enter(table, members, gram[0], gram[1], gram[2], j)
+            _enter(table, members, gram, j)
             if feasible.size:
                 feasible[j] = 0.0
             _restore_signs(table, members, fixed, feasible)
@@ -302,7 +309,7 @@ def _price(
 def descend(
     table: Floats,
     members: Indices,
-    gram: tuple[Floats, Floats, Indices],
+    gram: Gram,
     fixed: int,
     most: int,
     least: float,
@@ -354,5 +361,5 @@ def descend(
         if leaver >= 0:
             leave(table, members, m, leaver)
         if entrant >= 0:
-            _enter(table, members, gram[0], gram[1], gram[2], entrant)
+            _enter(table, members, gram, entrant)
     return moves

@@ -117,23 +117,8 @@ def dot_moments(
 
 @kernel
 def combine_one(
-    A: Floats, vectors: Floats, out: Floats, top: int, bottom: int, left: int, right: int
-) -> None:
-    """``out[0] = vectors[0] @ A``."""
-    for i in range(top, bottom, 8):
-        a, b, c, d = _four_rows(i, bottom)
-        e, f, g, h = _four_rows(i + 4, bottom)
-        va, vb, vc, vd = _four_weights(vectors, 0, i, bottom)
-        ve, vf, vg, vh = _four_weights(vectors, 0, i + 4, bottom)
-        for j in range(Index(left), Index(right)):
-            upper = A[a, j] * va + A[b, j] * vb + A[c, j] * vc + A[d, j] * vd
-            out[0, j] += upper + A[e, j] * ve + A[f, j] * vf + A[g, j] * vg + A[h, j] * vh
-
-
-@kernel
-def combine_listed(
+    rows: Indices | None,
     A: Floats,
-    rows: Indices,
     vectors: Floats,
     out: Floats,
     top: int,
@@ -141,13 +126,18 @@ def combine_listed(
     left: int,
     right: int,
 ) -> None:
-    """``out = vectors[0] @ A[rows]``, on a tile of ``A[rows]``."""
-    for i in range(top, bottom, 4):
+    """``out[0] = vectors[0] @ A``. Given ``rows``, the tile is one of ``A[rows]``."""
+    for i in range(top, bottom, 8):
         a, b, c, d = _four_rows(i, bottom)
-        a, b, c, d = Index(rows[a]), Index(rows[b]), Index(rows[c]), Index(rows[d])
+        e, f, g, h = _four_rows(i + 4, bottom)
+        if rows is not None:
+            a, b, c, d = Index(rows[a]), Index(rows[b]), Index(rows[c]), Index(rows[d])
+            e, f, g, h = Index(rows[e]), Index(rows[f]), Index(rows[g]), Index(rows[h])
         va, vb, vc, vd = _four_weights(vectors, 0, i, bottom)
+        ve, vf, vg, vh = _four_weights(vectors, 0, i + 4, bottom)
         for j in range(Index(left), Index(right)):
-            out[j] += A[a, j] * va + A[b, j] * vb + A[c, j] * vc + A[d, j] * vd
+            upper = A[a, j] * va + A[b, j] * vb + A[c, j] * vc + A[d, j] * vd
+            out[0, j] += upper + A[e, j] * ve + A[f, j] * vf + A[g, j] * vg + A[h, j] * vh
 
 
 @kernel

@@ -12,15 +12,11 @@ from fastiht._types import Floats, Labels
 from fastiht.exceptions import AnyResult
 from fastiht.links import Link
 from fastiht.losses import Loss
-from fastiht.results import Coefficients, Run, Status
+from fastiht.results import Run, Status
 
 # A fit of a tempered loss is only a start. It ends at this tolerance, or after so many iterations.
 _TEMPERED_TOL = 1e-3
 _TEMPERED_ITERATIONS = 100
-
-
-class NoOptimum(Exception):
-    """A fit is on its way to infinity. The argument starts it again under the fallback ridge."""
 
 
 class Iterative(Protocol):
@@ -45,11 +41,6 @@ class Solver(Iterative, Protocol):
         """Return the linear predictor of the current fit."""
 
 
-class SparseSolver(Solver, Protocol):
-    def coefficients(self) -> Coefficients:
-        """Return the current fit in the caller's units."""
-
-
 class Reported(Protocol):
     """What a result takes from a loss."""
 
@@ -61,40 +52,50 @@ class Reported(Protocol):
         """Return the loss to report for a solver's deviance."""
 
 
-AnySolver = TypeVar("AnySolver", bound=Solver)
+AnySolver = TypeVar("AnySolver", bound=Iterative)
 
 
-def iterate(solver: Iterative, max_iter: int) -> Iterator[Status]:
-    """Yield the status after each iteration, until the solver stops or reaches the limit."""
-    ridged = False
-    for left in range(max_iter, 0, -1):
+class Handover(Exception):
+    """Raised by `advance`, so that another solver goes on in its place."""
+
+    def __init__(self, successor: Iterative) -> None:
+        self.successor: Any = successor
+
+
+class NoOptimum(Handover):
+    """The fit is on its way to infinity, and the successor starts under the fallback ridge."""
+
+
+def iterate(solver: AnySolver, max_iter: int) -> Iterator[tuple[AnySolver, Status]]:
+    """Yield the solver and its status after each iteration, until it stops or reaches the limit."""
+    ridged, left = False, max_iter
+    while left:
         try:
             status = solver.advance(left == 1)
-        except NoOptimum as found:
-            found.args[0]()
-            status, ridged = Status.RUNNING, True
+        except Handover as handover:
+            solver, ridged = handover.successor, ridged or isinstance(handover, NoOptimum)
+            continue
         if status is not Status.RUNNING:
-            yield Status.REGULARIZED if ridged and status is Status.CONVERGED else status
+            yield solver, Status.REGULARIZED if ridged and status is Status.CONVERGED else status
             return
-        yield Status.MAX_ITER if left == 1 else status
+        left -= 1
+        yield solver, status if left else Status.MAX_ITER
 
 
-def run(solver: Iterative, max_iter: int) -> Status:
+def run(solver: AnySolver, max_iter: int) -> tuple[AnySolver, Status]:
     """Run a solver that nobody watches, and return how it ended."""
     return [*iterate(solver, max_iter)][-1]
 
 
 def tempered_start(loss: Loss, start: Callable[[Loss, float], AnySolver]) -> AnySolver | None:
     """Return a rough solve of the loss's easier form, if it has one, given a loss and a ``tol``."""
-    if loss.tempered is None:
-        return None
-    run(solver := start(loss.tempered, _TEMPERED_TOL), _TEMPERED_ITERATIONS)
-    return solver
+    easier = loss.tempered
+    return None if easier is None else run(start(easier, _TEMPERED_TOL), _TEMPERED_ITERATIONS)[0]
 
 
 def drive(
-    start: Callable[[], AnySolver],
-    build: Callable[[AnySolver, Run], AnyResult],
+    start: Callable[[], Solver],
+    build: Callable[[Any, Run], AnyResult],
     loss: Reported,
     controls: Controls,
     names: Labels | None,
@@ -102,26 +103,23 @@ def drive(
     """Start a solver and run it until it stops. ``build`` turns its state into a result."""
     history = np.empty(16)
 
-    def result() -> AnyResult:
-        return build(
-            solver, Run(loss.link, names, history[: iteration + 1], status, solver.n_sweeps)
-        )
+    def result(solver: Solver, status: Status, count: int) -> AnyResult:
+        return build(solver, Run(loss.link, names, history[:count], status, solver.n_sweeps))
 
     # Overflow is expected in trial steps, and is caught where it matters.
     callers_errors: Any = np.geterr() if controls.callback else None
     with progress_bar(controls.progress) as tick, serial_blas(), np.errstate(all="ignore"):
-        solver = start()
-        for iteration, status in enumerate(iterate(solver, controls.max_iter)):
+        for iteration, (solver, status) in enumerate(iterate(start(), controls.max_iter)):
             if iteration == history.size:
                 history = np.resize(history, 2 * iteration)
             history[iteration] = loss.mean(solver.deviance)
             tick(history[iteration])
             if controls.callback:
-                current = result()
+                current = result(solver, status, iteration + 1)
                 with serial_blas(False), np.errstate(**callers_errors):
                     if controls.asks_to_stop(current) and not current.converged:
                         status = Status.STOPPED
                         break
         if loss.link.code is None:
             loss.link.check(solver.predictor())
-        return result()
+        return result(solver, status, iteration + 1)

@@ -11,14 +11,14 @@ Tick = Callable[[float], None]
 _SILENT: AbstractContextManager[Tick] = nullcontext(lambda loss: None)
 
 
-def progress_bar(shown: bool, total: int | None = None) -> AbstractContextManager[Tick]:
-    """Return a context whose value counts the steps, out of ``total`` if that is known."""
-    return _bar(total) if shown else _SILENT
+def progress_bar(shown: bool) -> AbstractContextManager[Tick]:
+    """Return a context whose value counts the steps."""
+    return _bar() if shown else _SILENT
 
 
 @contextmanager
-def _bar(total: int | None) -> Iterator[Tick]:
-    with import_extra("tqdm.auto", "progress").tqdm(desc="fastiht", total=total) as bar:
+def _bar() -> Iterator[Tick]:
+    with import_extra("tqdm.auto", "progress").tqdm(desc="fastiht") as bar:
 
         def tick(loss: float) -> None:
             bar.set_postfix(loss=loss, refresh=False)

@@ -27,7 +27,6 @@ class RememberedColumns:
             self._places[:], self._size, new = -1, 0, indices
         if new.size:
             first, self._size = self._size, self._size + new.size
-            raw = np.zeros(new.size), np.ones(new.size)
-            self._design.gather(new, *raw, self._store[first : self._size])
+            self._design.gather_raw(new, self._store[first : self._size])
             self._places[new] = np.arange(first, self._size)
         Dense(self._store.T).gather(self._places[indices], center, scale, out)

@@ -99,7 +99,7 @@ class Backend(Design):
 
     def weighted_sweep(self, slopes: Floats, weights: Floats) -> list[FirstSweep]:
         """Do `first_sweep` for each of several slopes, with the moments under its row weights."""
-        return self._measure(np.arange(self.shape[1]), slopes, weights)
+        return self.measure(np.arange(self.shape[1]), slopes, weights)
 
     def fused_sweep(self, coef: Floats, code: int, y: Floats) -> Fused | None:
         """Return the loss and its gradient at ``coef`` in one pass, or None if that takes two."""
@@ -108,9 +108,9 @@ class Backend(Design):
     def check_adjoint(self) -> None:
         """Refuse an adjoint that does not match. Two products that read one store always do."""
 
-    def gather_raw(self, indices: Indices) -> Floats:
-        """Return ``X[:, indices].T`` in a new array, neither centred nor scaled."""
-        out = np.empty((indices.size, self.shape[0]))
+    def gather_raw(self, indices: Indices, out: Floats | None = None) -> Floats:
+        """Return ``X[:, indices].T``, neither centred nor scaled."""
+        out = np.empty((indices.size, self.shape[0])) if out is None else out
         self.gather(indices, np.zeros(indices.size), np.ones(indices.size), out)
         return out
 
@@ -123,10 +123,15 @@ class Backend(Design):
         """Return these columns' weighted Gram matrix, if that beats forming it from `gather`."""
         return None
 
-    def measure(self, indices: Indices, slope: Floats, weights: Floats | None = None) -> FirstSweep:
-        """Do the work of `first_sweep` from gathered columns: slowly, but at any magnitude."""
-        weights = np.ones(slope.size) if weights is None else weights
-        return self._measure(indices, slope[None], weights[None])[0]
+    def measure(self, indices: Indices, slopes: Floats, weights: Floats) -> list[FirstSweep]:
+        """Do `weighted_sweep` on some columns, from their entries: slowly, but at any magnitude."""
+        found = np.empty((len(slopes), 4, indices.size))
+        for part, block in self._blocks(indices):
+            if not np.isfinite(block).all():
+                self.refuse_nonfinite()
+            for out, slope, weight in zip(found, slopes, weights, strict=True):
+                out[0, part], out[1:, part] = slope @ block, _moments(block, weight)
+        return [(product, Moments(*moments)) for product, *moments in found]
 
     def refuse_nonfinite(self) -> None:
         """Raise an error that names the first NaN or infinity in X, if there is one."""
@@ -149,15 +154,6 @@ class Backend(Design):
     def _suspects(self) -> Indices:
         """Return the columns that may hold a NaN or an infinity."""
         return np.arange(0 if self.is_matrix_free else self.shape[1])
-
-    def _measure(self, indices: Indices, slopes: Floats, weights: Floats) -> list[FirstSweep]:
-        found = np.empty((len(slopes), 4, indices.size))
-        for part, block in self._blocks(indices):
-            if not np.isfinite(block).all():
-                self.refuse_nonfinite()
-            for out, slope, weight in zip(found, slopes, weights, strict=True):
-                out[0, part], out[1:, part] = slope @ block, _moments(block, weight)
-        return [(product, Moments(*moments)) for product, *moments in found]
 
     def _blocks(self, indices: Indices) -> Iterator[tuple[slice, Floats]]:
         width = 1 + _BLOCK_ENTRIES // max(self.shape[0], 1)

@@ -9,8 +9,8 @@ import numpy as np
 from fastiht._inputs.options import as_count, as_indices, check_dense_size
 from fastiht._kernels import pool
 from fastiht._kernels.gaussian import ROW_IN_GROUP, combine_strips, sweep_strips, write_strips
-from fastiht._types import FirstSweep, Floats, Indices, Moments
-from fastiht.designs.backend import Backend
+from fastiht._types import Floats, Indices
+from fastiht.designs.summed import Summed
 
 # A group of four rows is numbered by one 32-bit word.
 LONGEST_SIDE = 2**34
@@ -22,11 +22,9 @@ _STRIP_STEP = 16
 _ENTRY_COST = 8
 # A task makes at most about this many entries, so that Ctrl-C is prompt.
 _TASK_ENTRIES = 2**26
-# With fewer rows, a column's squares could be nearly all mean, and its spread would cancel.
-_FEW_ROWS = 32
 
 
-class GaussianDesign(Backend):
+class GaussianDesign(Summed):
     """An (n, d) matrix of independent standard Gaussians that is never stored.
 
     Entry (i, j) depends only on the seed, i and j. It is the same for every shape, thread count,
@@ -50,8 +48,6 @@ class GaussianDesign(Backend):
     >>> fastiht.solve_sparse(X, X @ coef, 2).support
     array([    5, 70000])
     """
-
-    sweep_width = 4
 
     def __init__(self, n: int, d: int, seed: int = 0) -> None:
         self.shape = (
@@ -102,15 +98,10 @@ class GaussianDesign(Backend):
     def sweep(self, vectors: Floats) -> Floats:
         return self._sweep(vectors, len(vectors))
 
-    def weighted_sweep(self, slopes: Floats, weights: Floats) -> list[FirstSweep]:
-        sums = weights.sum(axis=1)
-        if (sums < _FEW_ROWS * weights.max(axis=1)).any():
-            return super().weighted_sweep(slopes, weights)
+    def totals(self, slopes: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
+        weights = np.ones(slopes.shape) if weights is None else weights
         totals = np.split(self._sweep(np.concatenate([slopes, weights]), 3 * len(slopes)), 3)
-        return [
-            (product, Moments(total / n, np.sqrt(squares - total * total / n), np.sqrt(squares)))
-            for product, total, squares, n in zip(*totals, sums, strict=True)
-        ]
+        return np.zeros(self.shape[1]), np.stack(totals, axis=1).reshape(-1, self.shape[1])
 
     def gather(self, indices: Indices, center: Floats, scale: Floats, out: Floats) -> None:
         self._write(indices, out, 0)

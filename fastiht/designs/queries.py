@@ -47,7 +47,9 @@ class Queries(Backend):
         if self._source.shape != self.shape:
             return super().first_sweep(slope)
         product, moments = self._source.first_sweep(slope)
-        product[self._bent], bent = self.measure(self._bent, slope)
+        product[self._bent], bent = self.measure(self._bent, slope[None], np.ones((1, slope.size)))[
+            0
+        ]
         for values, exact in zip(moments, bent, strict=True):
             values[self._bent] = exact
         return product, moments

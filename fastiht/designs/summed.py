@@ -22,7 +22,7 @@ class Summed(Backend):
         """
 
     def first_sweep(self, slope: Floats) -> FirstSweep:
-        return self._finish(*self.totals(slope[None], None), slope, None)
+        return self._finish(*self.totals(slope[None], None), slope, np.ones(slope.size))
 
     def weighted_sweep(self, slopes: Floats, weights: Floats) -> list[FirstSweep]:
         origin, totals = self.totals(slopes, weights)
@@ -32,12 +32,9 @@ class Summed(Backend):
     def _suspects(self) -> Indices:
         return np.flatnonzero(~np.isfinite(self.adjoint(np.full(self.shape[0], 1e-30))))
 
-    def _finish(
-        self, origin: Floats, totals: Floats, slope: Floats, weights: Floats | None
-    ) -> FirstSweep:
+    def _finish(self, origin: Floats, totals: Floats, slope: Floats, weights: Floats) -> FirstSweep:
         moments = np.empty((3, self.shape[1]))
-        total = float(slope.size if weights is None else weights.sum())
-        if finish_moments(origin, totals, total, moments):
+        if finish_moments(origin, totals, float(weights.sum()), moments):
             spoiled = np.isnan(moments[2]).nonzero()[0]
-            moments[:, spoiled] = self.measure(spoiled, slope, weights)[1]
+            moments[:, spoiled] = self.measure(spoiled, slope[None], weights[None])[0][1]
         return totals[0], Moments(moments[0], moments[1], moments[2])

@@ -67,7 +67,7 @@ def passive(X: Any, y: Any, k: int | None = None, *, gamma: float | None = None)
     with serial_blas(), np.errstate(all="ignore"):
         a = _correlate(design, signs)
         if level is None:
-            level = _default_gamma(design, signs, np.abs(a), size)
+            level = _default_gamma(design, np.abs(a), size)
         return _result(design, a, soft_direction(a, level), level, size)
 
 
@@ -111,7 +111,7 @@ def _correlate(design: Backend, signs: Floats) -> Floats:
     return design.checked_adjoint(signs / signs.size)
 
 
-def _default_gamma(design: Backend, signs: Floats, sizes: Floats, k: int | None) -> float:
+def _default_gamma(design: Backend, sizes: Floats, k: int | None) -> float:
     """Return the threshold with a false discovery rate of a half, blended with that for k.
 
     Outside the support, an entry of a is Gaussian noise with deviation ‖column‖ / n.
@@ -123,7 +123,7 @@ def _default_gamma(design: Backend, signs: Floats, sizes: Floats, k: int | None)
         return float(sizes.max(where=sizes < TIED * peak, initial=0))
     last = max(0, d - _SCALE_COLUMNS)
     least = max(TIED * np.partition(sizes, last)[last], TIE_MARGIN * peak)
-    norms = design.measure(np.flatnonzero(sizes >= least), signs)[1].norm
+    norms = design.measure(np.flatnonzero(sizes >= least), *np.ones((2, 1, n)))[0][1].norm
     deviation = dnrm2(norms) / math.sqrt(norms.size) / n
 
     def level(kept: float) -> float:

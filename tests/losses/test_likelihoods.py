@@ -181,3 +181,12 @@ def test_phase_retrieval_of_zero_and_without_a_spectral_start(clean, iht):
         iht(clean.X, clean.y**2, 3, link="square")
     result = iht(clean.X, clean.y**2, 3, link="square", init=0.8 * clean.coef, tol=1e-10)
     assert_allclose(result.coef, clean.coef, atol=1e-7)
+
+
+def test_a_row_of_zero_counts_that_stops_for_lack_of_slope_is_not_called_converged():
+    generator = np.random.default_rng(1)
+    logs = generator.normal(size=(60, 2)) @ generator.normal(size=(2, 50)) / 2 + 1
+    counts = generator.poisson(np.exp(logs)) * (np.arange(60) > 0)[:, None]
+    result = fastiht.complete_matrix(counts, 3, loss="poisson")
+    assert result.status is Status.REGULARIZED
+    assert np.abs(result.coef).max() < 10

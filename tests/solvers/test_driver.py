@@ -1,26 +1,29 @@
 from fastiht import Status
-from fastiht._solvers.driver import NoOptimum, iterate
+from fastiht._solvers.driver import Handover, NoOptimum, iterate, run
 
 
 class Scripted:
     def __init__(self, *steps):
-        self.steps, self.log = iter(steps), []
+        self.steps, self.lasts = iter(steps), []
 
     def advance(self, last):
-        self.log.append(last)
-        if (step := next(self.steps)) is None:
-            raise NoOptimum(lambda: self.log.append("restart"))
+        self.lasts.append(last)
+        if isinstance(step := next(self.steps), Exception):
+            raise step
         return step
 
 
 def test_the_last_iteration_is_announced_and_ends_at_the_limit():
     solver = Scripted(*[Status.RUNNING] * 5)
-    assert [*iterate(solver, 2)] == [Status.RUNNING, Status.MAX_ITER]
-    assert solver.log == [False, True]
+    assert [status for _, status in iterate(solver, 2)] == [Status.RUNNING, Status.MAX_ITER]
+    assert solver.lasts == [False, True]
 
 
-def test_a_solver_with_no_optimum_starts_again_and_ends_as_regularized():
-    solver = Scripted(None, Status.CONVERGED)
-    assert [*iterate(solver, 9)] == [Status.RUNNING, Status.REGULARIZED]
-    assert solver.log == [False, "restart", False]
-    assert [*iterate(Scripted(None), 1)] == [Status.MAX_ITER]
+def test_a_successor_goes_on_in_the_same_iteration():
+    successor = Scripted(Status.CONVERGED)
+    assert run(Scripted(Handover(successor)), 1) == (successor, Status.CONVERGED)
+
+
+def test_a_solve_with_no_optimum_ends_as_regularized_only_if_it_then_converges():
+    assert run(Scripted(NoOptimum(Scripted(Status.CONVERGED))), 9)[1] is Status.REGULARIZED
+    assert run(Scripted(NoOptimum(Scripted(Status.STALLED))), 9)[1] is Status.STALLED

@@ -24,10 +24,6 @@ _SHORTEST_STEP = 1e-10
 _STILL_STEEP = 0.8
 _EXTENSION = 5
 _MOST_EXTENSIONS = 20
-# Convergence needs this many steps in a row that did not fall short, and that either lowered the
-# objective by at most `tol` or left a gradient step within this factor of no change.
-_CALM_STEPS = 3
-_NEAR = 10
 # A residual is on its way to zero when a step promises this share of the objective, and is there
 # within this factor of rounding. Any other must give a gradient orthogonal to the factors' moves,
 # unless these span more than this share of all directions.
@@ -46,12 +42,6 @@ _GRADIENT_SLACK = 3
 # While the objective still falls fast, as it does on data with no noise, a change counts down to
 # this share of `tol`. So does a new direction.
 _FINE = 1e-3
-# A singular value has vanished, and its place is open to a better one, when it is under this many
-# times `tol` and under this share of the matrix.
-_VANISHED = 10
-_TINY = 1e-4
-# One addition may bring this many directions, or as many as there are already.
-_BATCH = 12
 # At a kink of the link, no step helps though the gradient is not zero. Up to this relative size
 # that counts as a minimum.
 _KINK = 1e-2
@@ -82,7 +72,6 @@ class FactorDescent:
         )
         self._newton, self._gradient_step, self._reference = QuasiNewton(1.0), 0.0, 0.0
         self._slow = self._may_grow = True
-        self._calm = 0
         if init is not None:
             init = init if isinstance(init, Factors) else truncate(init, rank, None, _START_EXCESS)
             self._warm_start(init._replace(s=init.s / loss.scale))
@@ -135,15 +124,12 @@ class FactorDescent:
                 self._restart(point, 2 * (self._point.value - point.value) / point.at.norm**2)
 
     def _grow(self) -> bool:
-        """Fill empty or vanished directions from the gradient. Say whether that helped."""
+        """Fill empty directions from the gradient. Say whether that helped."""
         old, objective = self._point, self._objective
-        full, svd = old.at.rank == self._rank, old.at.svd
-        floor = min(self._resolution(_VANISHED), _TINY * old.at.norm) if full else 0.0
-        kept = svd.leading(np.count_nonzero(svd.s > floor + EPSILON * old.at.norm))
+        kept = old.at.svd.leading(np.count_nonzero(old.at.svd.s > EPSILON * old.at.norm))
         if kept.s.size == self._rank and self._rank:
             return False
-        count = min(max(1, self._rank - kept.s.size), max(_BATCH, kept.s.size))
-        step, curvature = objective.new_directions(kept, count)
+        step, curvature = objective.new_directions(kept, max(1, self._rank - kept.s.size))
         smallest = self._resolution(_FINE) if kept.s.size else _SHORTEST_STEP
         while self._rank and step.s.size and step.s[0] > smallest:
             point = objective(Factored.balanced(kept.joined(step)))
@@ -157,7 +143,7 @@ class FactorDescent:
 
     def _restart(self, point: Point, curvature: float) -> None:
         self._point, self._newton, self._slow = point, QuasiNewton(1 / curvature), False
-        self._gradient_step, self._may_grow, self._calm = 0.0, True, 0
+        self._gradient_step, self._may_grow = 0.0, True
         self._reference = _RUNAWAY * point.at.norm
         self._precondition()  # the damping depends on the gradient step, and the reverse
         self._precondition()
@@ -177,8 +163,7 @@ class FactorDescent:
         promised = ddot(direction, old.gradient)
         resolution = self._resolution(_FINE if promised > self._tol * old.value else 1)
         if (
-            self._calm >= _CALM_STEPS
-            and self._gradient_step <= _GRADIENT_SLACK * resolution
+            self._gradient_step <= _GRADIENT_SLACK * resolution
             and old.at.distance(direction) <= resolution
             and (
                 promised > _VANISHING * old.value
@@ -186,10 +171,7 @@ class FactorDescent:
             )
         ):
             return Status.CONVERGED
-        found = self._line_search(direction)
-        if found is None and self._newton.forget():
-            found = self._line_search(self._newton.solve(old.gradient, self._preconditioner))
-        if found is None:
+        if (found := self._line_search(direction)) is None:
             kink = self._gradient_step <= _KINK * old.at.norm and self._is_orthogonal(
                 _ORTHOGONAL_AT_KINK
             )
@@ -198,8 +180,6 @@ class FactorDescent:
         change, fall = self._point.gradient - old.gradient, old.value - self._point.value
         self._newton.learn(step, change)
         self._precondition()
-        small = fall <= self._tol * old.value or self._gradient_step <= _NEAR * resolution
-        self._calm = self._calm + 1 if small and not _fell_short(old, self._point, step) else 0
         fall = max(fall, self._gradient_step**2 / self._newton.scale)
         self._slow = self._may_grow and fall < _SLOW * old.value
         return Status.RUNNING

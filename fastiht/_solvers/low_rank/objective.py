@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg.blas import dnrm2
 
 from fastiht._solvers.low_rank.factors import Factored
-from fastiht._solvers.subspace import exact_svd, iterate
+from fastiht._solvers.subspace import iterate
 from fastiht._types import EPSILON, Factors, Floats
 from fastiht._views.measurements import Measurements
 from fastiht.losses import Loss
@@ -16,11 +16,9 @@ from fastiht.losses import Loss
 # New directions must pull with this share of the strongest one's force. Weaker ones may be the
 # echo of sampling, which in matrix completion leads to spiky false solutions.
 _SHARE = 0.75
-# New directions are only a start, so a rough SVD serves. A gradient with this few entries is
-# quicker to decompose in full.
+# New directions are only a start, so a rough SVD serves.
 _ROUGH_EXCESS = 0.2
 _MOST_PRODUCTS = 20
-_SMALL_GRADIENT = 2500
 
 
 class Point(NamedTuple):
@@ -85,8 +83,9 @@ class Objective:
         del predictor, _
         # A nuclear norm keeps out spikes by itself, and needs the true pull to weigh against.
         guide = slope if self.nuclear else measurements.steadied(slope)
-        U, pull, Vt = _Outside(measurements.adjoint(guide), kept).leading(count)
-        del guide
+        outside = _Outside(measurements.adjoint(guide), kept)
+        U, pull, Vt = iterate(outside, count, None, _ROUGH_EXCESS, _MOST_PRODUCTS)[0]
+        del guide, outside
         pull = pull - self.shrinkage / self.scale
         size = int(np.count_nonzero((pull > 0) & (pull >= _SHARE * pull[0])))
         if not size:
@@ -114,16 +113,8 @@ class _Outside:
     precision = EPSILON
 
     def __init__(self, gradient: Any, factors: Factors) -> None:
-        self._gradient, self._bases, self.shape = (
-            gradient,
-            (factors.U.T, factors.Vt),
-            gradient.shape,
-        )
-
-    def leading(self, count: int) -> Factors:
-        if math.prod(self.shape) <= _SMALL_GRADIENT:
-            return exact_svd(self.times(np.eye(self.shape[0]), True), count)
-        return iterate(self, count, None, _ROUGH_EXCESS, _MOST_PRODUCTS)[0]
+        self._gradient, self._bases = gradient, (factors.U.T, factors.Vt)
+        self.shape = gradient.shape
 
     def times(self, vectors: Floats, transposed: bool) -> Floats:
         first, second = self._bases if transposed else self._bases[::-1]

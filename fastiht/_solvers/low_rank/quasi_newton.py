@@ -32,12 +32,6 @@ class QuasiNewton:
         if curvature > 0:
             self._pairs.append((step, change, curvature))
 
-    def forget(self) -> bool:
-        """Drop all steps, and say whether there were any."""
-        any_known = bool(self._pairs)
-        self._pairs.clear()
-        return any_known
-
     def solve(self, gradient: Floats, precondition: Callable[[Floats], Floats]) -> Floats:
         """Return the inverse curvature times a flat gradient, by the two-loop recursion."""
         direction, weights = gradient.copy(), []

@@ -21,8 +21,6 @@ _RECEDED = 100
 _SATURATED = 12
 _FINER = 1e-4
 _MOVED = 1.0
-# So is one that has moved on that much in the later half of at least this many iterations.
-_LONG = 200
 # Slopes of deviation ½ give a gradient of spectral norm ½ s (√m1 + √m2) / √n, for measuring entries
 # of size s. The fallback has this in place of the half. Less overfits weak signals, and more blurs
 # strong ones.
@@ -40,7 +38,6 @@ class WatchedDescent(FactorDescent):
     ) -> None:
         super().__init__(objective, rank, init, tol)
         self._callers_tol, self._iteration = tol, 0
-        self._reaches: list[float] = []
         self._ended: tuple[Status, Floats] | None = None  # how it first ended, and how far out
 
     def advance(self, last: bool) -> Status:
@@ -48,16 +45,14 @@ class WatchedDescent(FactorDescent):
         self._iteration += 1
         separated = self.deviance < loss.separated
         due = status is not Status.RUNNING or not self._iteration % _PERIOD or separated or last
-        if self._objective.nuclear or not due:
+        if not due:
             return status
         outward = loss.outward(self.predictor())
         moved = self._ended is not None and (outward - self._ended[1]).max() > _MOVED
-        self._reaches.append(reach := float(outward.max()))
-        earlier = max(_SATURATED, self._reaches[len(self._reaches) // 2])
-        crawling = self._iteration >= _LONG and reach > earlier + _MOVED
+        reach = float(outward.max())
         stalled = self._ended is None and status is Status.STALLED and reach >= _SATURATED
-        if separated or moved or crawling or stalled or reach > _RECEDED:
-            raise NoOptimum(self._fall_back)
+        if separated or moved or stalled or reach > _RECEDED:
+            raise NoOptimum(self._under_ridge())
         if self._ended is not None:
             return Status.RUNNING if status is Status.RUNNING and not last else self._ended[0]
         if status is Status.RUNNING or reach < _SATURATED:
@@ -65,11 +60,11 @@ class WatchedDescent(FactorDescent):
         self._ended, self._tol = (status, outward), _FINER * self._tol
         return Status.RUNNING
 
-    def _fall_back(self) -> None:
+    def _under_ridge(self) -> FactorDescent:
         measurements, n = self._objective.measurements, self._objective.loss.y.size
         (m1, m2), generator = measurements.shape, np.random.default_rng(0)
         left, right = (generator.choice([-1.0, 1.0], (side, 8)) for side in (m1, m2))
         entry = dnrm2(measurements.predictor(left, right)) / math.sqrt(8 * m1 * m2 * n)
         nuclear = _SHRINKAGE * entry * (math.sqrt(m1) + math.sqrt(m2)) / math.sqrt(n)
         objective = replace(self._objective, nuclear=nuclear, scale=1.0)
-        super().__init__(objective, self._rank, None, self._callers_tol)
+        return FactorDescent(objective, self._rank, None, self._callers_tol)

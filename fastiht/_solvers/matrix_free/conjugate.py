@@ -144,10 +144,8 @@ class ConjugateThresholding:
         """Move, and return how far."""
         old, standardized, rate = self._coef, self._standardized(self._coef), self._rate
         while rate * dnrm2(descent) > EPSILON * dnrm2(standardized):
-            moved = standardized + rate * descent
-            kept, target = self._constraint.select(moved), np.zeros(moved.size)
-            kept = kept[moved[kept] != 0]
-            target[kept] = moved[kept]
+            target = self._constraint.truncate(standardized + rate * descent)
+            kept = np.flatnonzero(target != 0)
             stays = np.array_equal(kept, self._support)
             if stays:  # a difference would lose the digits of a short step
                 target[kept] = descent[kept]

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 
-from fastiht._solvers.driver import SparseSolver
+from fastiht._solvers.driver import Handover, Solver
 from fastiht._solvers.matrix_free.conjugate import ConjugateThresholding
 from fastiht._solvers.problem.checks import LARGEST_SUPPORT, Problem
 from fastiht._types import Floats
 from fastiht._views.rows import Rows
 from fastiht.losses import Loss
-from fastiht.results import Coefficients, Status
+from fastiht.results import Status
 
 # Up to this many columns are gathered on any doubt. More need a sign that products will not do.
 _CHEAP_COLUMNS = 256
@@ -19,8 +19,8 @@ _MOST_ENTRIES = 2**25
 _PATIENCE = 40
 
 
-class Escalation:
-    """Runs `ConjugateThresholding`, and hands a support in doubt to a solver that can ``gather``.
+class Escalation(ConjugateThresholding):
+    """Hands a support that is in doubt to the solver that ``gather`` starts from it and its sweeps.
 
     If its columns are too alike for products and too many to gather, the solve ends as stalled.
     """
@@ -32,48 +32,26 @@ class Escalation:
         loss: Loss,
         init: Floats | None,
         tol: float,
-        gather: Callable[[Floats], SparseSolver],
+        gather: Callable[[Floats, int], Solver],
     ) -> None:
-        self._gather, self._d = gather, problem.design.shape[1]
-        self._first = ConjugateThresholding(problem, rows, loss, init, tol)
-        self._solver: SparseSolver = self._first
-        columns = problem.constraint.most_columns()
+        super().__init__(problem, rows, loss, init, tol)
+        self._gather, columns = gather, problem.constraint.most_columns()
         self._cheap = columns <= _CHEAP_COLUMNS
         self._affordable = columns <= min(_MOST_COLUMNS, _MOST_ENTRIES // rows.size)
         self._affordable |= not problem.design.is_matrix_free and columns <= LARGEST_SUPPORT
-        self._left = None if problem.search == "fast" else _PATIENCE
-        self._unreliable = False
-
-    @property
-    def n_sweeps(self) -> int:
-        return self._first.n_sweeps + (0 if self._solver is self._first else self._solver.n_sweeps)
-
-    @property
-    def deviance(self) -> float:
-        return self._solver.deviance
-
-    def predictor(self) -> Floats:
-        return self._solver.predictor()
-
-    def coefficients(self) -> Coefficients:
-        return self._solver.coefficients()
+        self._judged, self._alike = problem.search == "fast", False
 
     def advance(self, last: bool) -> Status:
-        status = self._solver.advance(last)
-        if self._left is not None and not last:
-            self._left = self._left - 1 if status is Status.RUNNING else 0
-            if not self._left and self._should_gather():
-                self._solver = self._gather(self.coefficients().dense(self._d))
-                return self._solver.advance(last)
-        doubted = self._unreliable and status is Status.CONVERGED and not self._first.is_perfect
-        return Status.STALLED if doubted else status
-
-    def _should_gather(self) -> bool:
-        first, self._left = self._first, None
-        if self._affordable and (
-            first.has_copies() or (self._cheap and not first.is_perfect and first.has_near_ties())
-        ):
-            return True
-        alike = not first.is_perfect and first.has_neighbours()
-        self._unreliable = alike and not self._affordable
-        return alike and self._affordable
+        status = super().advance(last)
+        due = status is not Status.RUNNING or self._iterations == _PATIENCE
+        if due and not (self._judged or last):
+            self._judged = True
+            doubted = self._cheap and not self.is_perfect and self.has_near_ties()
+            doubted = self._affordable and (doubted or self.has_copies())
+            self._alike = not (doubted or self.is_perfect) and self.has_neighbours()
+            if self._affordable and (doubted or self._alike):
+                raise Handover(
+                    self._gather(self.coefficients().dense(self._coef.size), self.n_sweeps)
+                )
+        unreliable = self._alike and status is Status.CONVERGED and not self.is_perfect
+        return Status.STALLED if unreliable else status

@@ -158,19 +158,20 @@ class PathFitting:
             coefficients = setup.coefficients(fitted.support, fitted.coef)
             return Final(coefficients, fitted.deviance, fitted.deviance, Status.CONVERGED)
         solver = Refinement(setup, constraint, fitted.support, fitted.coef, self._controls.tol)
-        return self._final(solver, 2)  # one iteration, and one more after a restart
+        return self._final(solver)
 
     def _solve(self, k: int, start: Coefficients | None) -> None:
         """Solve for one size, with sweeps and a search of its own, and keep the better fit."""
-        problem, (max_iter, tol, *_) = self._problem, self._controls
+        problem, tol = self._problem, self._controls.tol
         init = None if start is None else start.dense(self.setup.gradient.size)
         solver = WorkingSet(self.setup, problem.constraint.resized(k), problem.search, init, tol)
-        final = self._final(solver, max_iter)
+        final = self._final(solver)
         self.finals[k] = min(final, self.finals[k], key=lambda fit: fit.objective)
         self._tick(self.setup.loss.mean(self.finals[k].deviance))
 
-    def _final(self, solver: Refinement | WorkingSet, max_iter: int) -> Final:
-        status, block, fit = run(solver, max_iter), solver.block, solver.fit
+    def _final(self, solver: Refinement | WorkingSet) -> Final:
+        solver, status = run(solver, self._controls.max_iter)
+        block, fit = solver.block, solver.fit
         support, deviance = block.indices[fit.members[block.fixed :]], block.unpenalized(fit)
         objective = fit.point.deviance if self._problem.l2 else deviance
         return Final(self.setup.coefficients(support, fit.coef), deviance, objective, status)

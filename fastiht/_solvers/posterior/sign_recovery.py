@@ -35,20 +35,15 @@ _FIRST_COUNT = 5
 # The posterior settles to this share of its spread, and to a rougher one while it is pruned.
 _FINE = 0.05
 _ROUGH = 0.15
-# A column belongs in the block above these log odds, a probability of 0.05.
+# A column belongs in the block above these log odds, a probability of 0.05, and in the answer
+# above 0.
 _POSSIBLE = -3
-# It belongs in the answer above log odds of 0. But where the columns under that hold this many
-# nonzeros between them, no support is clear, and a probability of 0.2 gives the better estimate.
-_UNCLEAR = 2
-_PLAUSIBLE = -1.4
 # A new block that moves the mean by less than this share of its spread has added nothing.
 _UNMOVED = 0.3
 # The search is going round in circles once a support has come up more often than this.
 _VISITS = 2
 # Columns under these log odds are dropped all at once.
 _HOPELESS = -4
-# The median magnitude of a standard Gaussian.
-_MEDIAN_SIZE = 0.6745
 
 
 class SignRecovery:
@@ -122,7 +117,7 @@ class SignRecovery:
             posterior.settle(_FINE)
             return False
         pull, close = self._sweep()
-        precision = _outside_precision(pull, posterior.slope)
+        precision = float(posterior.slope.dot(posterior.slope))  # that the rows lend an outsider
         odds = posterior.log_odds_of(precision, pull)
         odds[self._columns.constant] = np.inf  # it may be needed only to offset the others' means
         odds[self._columns.scale == 0] = odds[held] = -np.inf
@@ -200,26 +195,10 @@ class SignRecovery:
         have gone.
         """
         posterior = self._posterior
-        bar = (
-            _PLAUSIBLE if expit(posterior.log_odds[posterior.log_odds < 0]).sum() > _UNCLEAR else 0
-        )
         while size := posterior.indices.size:
-            unlikely, hopeless = (int((posterior.log_odds < o).sum()) for o in (bar, _HOPELESS))
+            unlikely, hopeless = (int((posterior.log_odds < o).sum()) for o in (0, _HOPELESS))
             leaving = max(hopeless, (max(unlikely, size - self._k) + 1) // 2)
             if not min(leaving, size - 1):
                 return
             posterior.keep(largest(posterior.log_odds, max(1, size - leaving)))
             posterior.settle(_ROUGH)
-
-
-def _outside_precision(pull: Floats, slope: Floats) -> float:
-    """Return the precision that the rows lend to a typical outsider's coefficient.
-
-    That is also the variance of its pull. Where the block already spans a factor that all columns
-    share, it is far below what independent columns would have, and the pulls themselves show it.
-    """
-    independent, sizes = float(slope.dot(slope)), np.abs(pull[pull != 0])
-    if sizes.size < _NARROWEST:
-        return independent
-    found = (float(np.median(sizes)) / _MEDIAN_SIZE) ** 2
-    return found if found < independent / 2 else independent

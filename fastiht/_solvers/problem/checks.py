@@ -6,12 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastiht._inputs.arrays import as_response
-from fastiht._inputs.complex_values import (
-    as_complex_response,
-    interleaved,
-    is_complex,
-    paired,
-)
+from fastiht._inputs.complex_values import as_complex_response, interleaved, is_complex, paired
 from fastiht._inputs.options import as_choice, as_count, as_flag, as_number, as_sparsity
 from fastiht._inputs.terms import as_covariates, as_groups, as_row_values, as_weights
 from fastiht._types import Floats, Labels

@@ -54,12 +54,7 @@ class Block:
 
     @classmethod
     def of(
-        cls,
-        setup: Setup,
-        constraint: Sparsity,
-        indices: Indices,
-        columns: Floats,
-        ridged: bool,
+        cls, setup: Setup, constraint: Sparsity, indices: Indices, columns: Floats, ridged: bool
     ) -> "Block":
         """Return a block of these columns, after the fixed ones, with their ridge.
 
@@ -153,8 +148,7 @@ class Block:
             better = self.attempt(fit, tableau)
             if better is None:  # the model misled over many moves; it is surer of one
                 (single := model.copy()).descend(moves=1)
-                better = self.attempt(fit, single)
-                if better is None:
+                if (better := self.attempt(fit, single)) is None:
                     return fit, model
             elif self.is_exact(tableau) and better.point.deviance > STALE * fit.point.deviance:
                 return better, tableau
@@ -176,11 +170,8 @@ class Block:
         if self.is_exact(tableau) and not self._breaks_sign(new.coef):
             return new
         inverse = trusted_inverse(tableau)
-        if not new.point.deviance < fit.point.deviance:
-            # Far from the fit the model can be wild, so also try what the supports share.
-            cautious = self.evaluate(new.members, self._coef_on(new.members, fit))
-            if not new.point.deviance < cautious.point.deviance:
-                new, inverse = cautious, None
+        if not np.isfinite(new.point.deviance):  # far from the fit, the model can be wild
+            new, inverse = self.evaluate(new.members, self._coef_on(new.members, fit)), None
         return self.refit(new, inverse=inverse, share=_ROUGH_SHARE)[0]
 
     def _breaks_sign(self, coef: Floats) -> bool:

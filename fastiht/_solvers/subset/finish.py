@@ -1,7 +1,6 @@
 """The last step of a sparse solve: the coefficients on a settled support."""
 
-from collections.abc import Callable
-from functools import partial
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -20,15 +19,9 @@ _LIKELIHOOD_TOL = 1e-6
 
 
 def finish(
-    setup: Setup,
-    block: Block,
-    fit: Fit,
-    tableau: Tableau | None,
-    tol: float,
-    swaps: bool,
-    restart: Callable[[], None],
-) -> tuple[Fit, Status]:
-    """Bring a fit to the caller's tolerance. If it has no optimum, ask for a ``restart``."""
+    setup: Setup, block: Block, fit: Fit, tableau: Tableau | None, tol: float, swaps: bool
+) -> tuple[Fit, Status | None]:
+    """Bring a fit to the caller's tolerance. The status is None if it has no optimum."""
     loss, settled, inverse = block.loss, fit, None
     if tableau is not None:
         plain = block.ridge is None and block.constraint.is_plain
@@ -43,33 +36,29 @@ def finish(
         return fit, Status.CONVERGED if converged and not stuck else Status.STALLED
     fit, converged = block.refit(fit, inverse=inverse, tol=min(tol, _LIKELIHOOD_TOL))
     if not block.ridged and recedes(loss, *fit[1:], block.ridge_of(fit.members)):
-        raise NoOptimum(restart)
+        return fit, None
     return fit, Status.CONVERGED if converged else Status.STALLED
 
 
+@dataclass
 class Refinement:
-    """Finishes the coefficients on a given support."""
+    """Finishes the coefficients on a given support, in one iteration."""
 
-    fit: Fit
-
-    def __init__(
-        self, setup: Setup, constraint: Sparsity, support: Indices, coef: Floats, tol: float
-    ) -> None:
-        fixed, columns = len(setup.fixed.basis), np.empty((coef.size, setup.rows.size))
-        columns[:fixed] = setup.fixed.basis
-        setup.design.fill(support, columns[fixed:])
-        indices = np.concatenate([np.arange(-fixed, 0), support])
-        self._block = partial(Block.of, setup, constraint, indices, columns)
-        self._setup, self._coef, self._tol = setup, coef, tol
-        self._start(False)
+    setup: Setup
+    constraint: Sparsity
+    support: Indices
+    coef: Floats
+    tol: float
+    ridged: bool = False
 
     def advance(self, last: bool) -> Status:
-        restart = partial(self._start, True)
-        self.fit, status = finish(
-            self._setup, self.block, self.fit, None, self._tol, False, restart
-        )
+        setup, basis = self.setup, self.setup.fixed.basis
+        columns = np.vstack([basis, np.empty((self.support.size, setup.rows.size))])
+        setup.design.fill(self.support, columns[len(basis) :])
+        indices = np.concatenate([np.arange(-len(basis), 0), self.support])
+        self.block = Block.of(setup, self.constraint, indices, columns, self.ridged)
+        start = self.block.evaluate(np.arange(indices.size), self.coef)
+        self.fit, status = finish(setup, self.block, start, None, self.tol, False)
+        if status is None:
+            raise NoOptimum(replace(self, ridged=True))
         return status
-
-    def _start(self, ridged: bool) -> None:
-        self.block = self._block(ridged)
-        self.fit = self.block.evaluate(np.arange(self._coef.size), self._coef)

@@ -33,7 +33,7 @@ _PATIENCE = 6
 # Where the model is rough, each member is set against this many entrants.
 _ENTRANTS = 12
 # A perturbation drops at most this many members.
-_STRONGEST_PERTURBATION = 12
+_MOST_DROPPED = 12
 
 
 def _promises(trial: Tableau, current: Tableau) -> bool:
@@ -72,10 +72,9 @@ class LocalSearch:
                     return better
         self._reserve = 0.0 if ties.hard else self._brief_reserve
         secure = set(np.delete(tableau.members, ties.slots).tolist())
-        refills = self._refills(tableau, ties) if plain else ()
-        if _promises(
-            refill := max(refills, key=lambda trial: trial.gain, default=tableau), tableau
-        ):
+        refills = self._refills(tableau, ties) if plain and ties.hard else ()
+        refill = max(refills, key=lambda trial: trial.gain, default=tableau)
+        if _promises(refill, tableau):
             fit, tableau = self._verify(block, fit, refill) or (fit, tableau)
         failures, patience = 0, _PATIENCE * ties.slots.size
         while failures < patience and self.budget > self._reserve and tableau.holds_fixed:
@@ -121,10 +120,10 @@ class LocalSearch:
         core.leave(ties.slots.tolist())
         # Each support that the beam tries costs a few updates of the table, and its calls.
         cost = _BEAM_TRIALS * count * (8 * tableau.slots * tableau.width + _OVERHEAD)
-        width = min(_BEAM_WIDTH, int((self.budget - self._reserve) / cost))
+        width = min(_BEAM_WIDTH, int(self.budget / cost))
         if width > 1 and count > 1:
             yield self._beam(core, width)
-        for surplus in SURPLUS if self.budget > self._reserve else ():
+        for surplus in SURPLUS:
             trial = tableau.copy(surplus)
             trial.descend()
             while trial.size > tableau.slots:
@@ -158,12 +157,8 @@ class LocalSearch:
     def _perturb(self, tableau: Tableau, secure: set[int]) -> Tableau:
         free, members = range(tableau.fixed, tableau.size), tableau.members.tolist()
         slots = [slot for slot in free if members[slot] not in secure]
-        count = min(
-            len(slots), self._random.randint(1, min(len(slots), _STRONGEST_PERTURBATION) or 1)
-        )
-        leavers = set(self._random.sample(slots, count))
-        if len(slots) <= 2 and free:  # so few ties may turn on a member that looks secure
-            leavers.add(self._random.choice(free))
+        count = self._random.randint(1, min(len(slots), _MOST_DROPPED) or 1)
+        leavers = self._random.sample(slots, min(len(slots), count))
         trial = tableau.copy()
         trial.descend_without(trial.leave(leavers))
         trial.descend()

@@ -16,8 +16,7 @@ from fastiht.constraints import Sparsity, largest
 _SOFTENING = 0.3
 # The diagonal's best entries may be noise, so several anchors are followed in the same sweeps.
 _ANCHORS = 12
-# In each step, the iterates keep this share of the k nonzeros.
-_SHARES = (0.4, 0.7, 1, 1)
+_POWER_STEPS = 4
 
 
 def spectral_start(setup: Setup, constraint: Sparsity) -> Floats:
@@ -37,12 +36,11 @@ def spectral_start(setup: Setup, constraint: Sparsity) -> Floats:
     anchors = largest(diagonal, _ANCHORS)
     iterates = np.zeros((anchors.size, d))
     iterates[np.arange(anchors.size), anchors] = 1
-    for share in _SHARES:
-        size = max(1, round(share * constraint.k))
+    for _ in range(_POWER_STEPS):
         products = design.sweep(_predictors(setup, iterates) * weights)
         iterates[:] = 0
         for iterate, product in zip(iterates, products, strict=True):
-            kept = Sparsity(size, False, constraint.groups).select(product)
+            kept = Sparsity(constraint.k, False, constraint.groups).select(product)
             iterate[kept] = product[kept] / (np.abs(product).max() or 1)
     squares = np.square(_predictors(setup, iterates))
     best = int(np.nan_to_num(squares @ weights / squares.sum(axis=1), nan=-np.inf).argmax())

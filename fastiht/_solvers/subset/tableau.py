@@ -206,7 +206,7 @@ class Tableau:
         if new.size >= _BLOCKED_ENTRY and not self.size and self._enter_together(new):
             return
         for first in range(0, new.size, batch):
-            swaps.enter(self._table, self._members, *self.gram, new[first : first + batch])
+            swaps.enter(self._table, self._members, self.gram[:], new[first : first + batch])
 
     def leave(self, slots: Iterable[int]) -> list[int]:
         """Remove the members in these slots, with the rest of their groups. Return the columns."""

@@ -2,11 +2,10 @@
 
 import copy
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
-from fastiht._solvers.driver import tempered_start
+from fastiht._solvers.driver import NoOptimum, tempered_start
 from fastiht._solvers.problem.refit import Fit
 from fastiht._solvers.problem.setup import START_SHARE, Setup
 from fastiht._solvers.subset.block import Block
@@ -39,9 +38,7 @@ _CARRIED = 4
 
 
 class WorkingSet:
-    """Minimises the loss over supports of at most k columns, by local search on a working set.
-
-    The search is the swap descent of Hazimeh and Mazumder, here with every swap fully refitted.
+    """Minimises the loss over supports of at most k columns, by Miller's sequential replacement.
 
     Each iteration sweeps X to score the outsiders, gathers the best of them beside the support,
     and settles on the best support within that block. The fit has converged when neither a fresh
@@ -75,8 +72,24 @@ class WorkingSet:
         if search == "auto" and linear and is_quick(self._n, self._d, constraint.k):
             self._mode = "exact"
         if init is None and setup.loss.link is SQUARE and constraint.k:
-            self._init = spectral_start(setup, constraint)
-        self._start(constraint, ridged)
+            self._init = init = spectral_start(setup, constraint)
+        self._overfitted = self._vacant = False
+        self._search = self.tableau = None
+
+        def easier(loss: Loss, tol: float) -> WorkingSet:
+            return WorkingSet(replace(setup, loss=loss), constraint, "fast", init, tol, ridged)
+
+        if start := tempered_start(setup.loss, easier):
+            self._take_over(start)
+        else:
+            members, columns, coef, point = setup.null
+            self._shortlist = Shortlist(setup.gradient, point, constraint, setup.problem.design)
+            self.block = Block.of(setup, constraint, members - members.size, columns, ridged)
+            self.fit = self.block.evaluate(members, coef) if ridged else setup.null
+        # The first sweep ranks single columns exactly, so there is nothing to search for.
+        simple = constraint.k == self._d or (constraint.k == 1 and setup.loss.is_quadratic)
+        if self._mode != "fast" and not (simple and constraint.is_plain):
+            self._search = LocalSearch(setup.loss, self._n * self._d)
 
     @property
     def n_sweeps(self) -> int:
@@ -99,10 +112,10 @@ class WorkingSet:
     def advance(self, last: bool) -> Status:
         if self.improve():
             return Status.RUNNING
-        swaps, restart = self._mode != "fast", partial(self._start, self.block.constraint, True)
-        self.fit, status = finish(
-            self._setup, self.block, self.fit, self.tableau, self._tol, swaps, restart
-        )
+        setup, block, mode, tol = self._setup, self.block, self._mode, self._tol
+        self.fit, status = finish(setup, block, self.fit, self.tableau, tol, mode != "fast")
+        if status is None:
+            raise NoOptimum(WorkingSet(setup, block.constraint, mode, self._init, tol, True))
         return status
 
     def improve(self, products: Floats | None = None) -> bool:
@@ -145,31 +158,6 @@ class WorkingSet:
     @property
     def _held(self) -> Indices:
         return self.block.indices[self.block.fixed :]
-
-    def _start(self, constraint: Sparsity, ridged: bool) -> None:
-        setup, null = self._setup, self._setup.null
-        self._overfitted = self._vacant = False
-        self._search = self.tableau = None
-
-        def easier(loss: Loss, tol: float) -> WorkingSet:
-            return WorkingSet(
-                replace(setup, loss=loss), constraint, "fast", self._init, tol, ridged
-            )
-
-        if start := tempered_start(setup.loss, easier):
-            self._take_over(start)
-        else:
-            self._shortlist = Shortlist(
-                setup.gradient, null.point, constraint, setup.problem.design
-            )
-            self.block = Block.of(
-                setup, constraint, np.arange(-null.members.size, 0), null.columns, ridged
-            )
-            self.fit = self.block.evaluate(null.members, null.coef) if ridged else null
-        # The first sweep ranks single columns exactly, so there is nothing to search for.
-        simple = constraint.k == self._d or (constraint.k == 1 and setup.loss.is_quadratic)
-        if self._mode != "fast" and not (simple and constraint.is_plain):
-            self._search = LocalSearch(setup.loss, self._n * self._d)
 
     def _take_over(self, start: "WorkingSet") -> None:
         """Go on from the block and the fit of another loss."""

@@ -24,12 +24,8 @@ class BinaryThresholding:
     def __init__(
         self, design: Backend, loss: SignLoss, constraint: Sparsity, squared: bool
     ) -> None:
-        self._design, self._loss, self._constraint, self._squared = (
-            design,
-            loss,
-            constraint,
-            squared,
-        )
+        self._design, self._loss, self._constraint = design, loss, constraint
+        self._squared = squared
         self._gathered, (n, d) = GatheredColumns(design), design.shape
         self._first: Floats | None
         self._first, moments = design.first_sweep(loss.y / n)
@@ -47,9 +43,8 @@ class BinaryThresholding:
 
     def advance(self, last: bool) -> Status:
         moved = self._coef + self._step() / self._scale
-        kept = self._constraint.select(moved)
-        self._coef = np.zeros(moved.size)
-        self._coef[kept] = moved[kept]
+        self._coef = self._constraint.truncate(moved)
+        kept = self._coef.nonzero()[0]
         if self._squared:
             self._coef = self.direction()
         if self._design.is_matrix_free:
@@ -59,8 +54,8 @@ class BinaryThresholding:
             predictor = self._gathered.forward(self._coef[self._gathered.indices] / self._scale)
         self._predictor = without_rounding(predictor)  # whole entries often cancel exactly
         self.deviance = self._loss.misses(self._predictor)
-        if not moved[kept].any():
-            return Status.ZERO if kept.size else Status.CONVERGED
+        if not kept.size:
+            return Status.ZERO if self._constraint.k else Status.CONVERGED
         return Status.RUNNING if self.deviance else Status.CONVERGED
 
     def _step(self) -> Floats:

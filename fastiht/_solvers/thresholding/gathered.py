@@ -44,8 +44,7 @@ class GatheredColumns:
         self.indices = np.concatenate([np.array(old[:size], np.int64), missing])
         self._columns = self._buffer[: len(new)]
         if missing.size:
-            zeros, ones = np.zeros(missing.size), np.ones(missing.size)
-            self._design.gather(missing, zeros, ones, self._columns[size:])
+            self._design.gather_raw(missing, self._columns[size:])
 
     def forward(self, coef: Floats) -> Floats:
         """Return ``X[:, indices] @ coef``."""

@@ -11,8 +11,6 @@ from fastiht.designs import Backend
 
 # The most swept vectors remembered. Each costs as much memory as a row of X.
 _MEMORY = 12
-# When more of a slope than this lies outside the span, the rest is not worth keeping.
-_MOSTLY_NEW = 0.9
 # Bounds are widened by this share of the slope's norm, for the rounding in the sweeps.
 _ROUNDING = 1e-11
 
@@ -48,11 +46,8 @@ class Screen:
     def sweep(self, slope: Floats, forecasts: list[Floats]) -> Floats:
         """Return ``X.T @ slope``, from one sweep that also takes in guesses at later slopes."""
         span = self._span
-        if span.room <= len(forecasts):  # keep only what is known of this slope
-            remainder, product = span.split(slope)
+        if span.room <= len(forecasts):
             span.size = 0
-            if dnrm2(remainder) < _MOSTLY_NEW * dnrm2(slope):
-                span.add(slope - remainder, product)
         first = span.size
         for vector in (slope, *forecasts):
             span.add(vector)

@@ -149,7 +149,8 @@ def test_exact_search_finds_columns_that_only_help_together(k, monkeypatch):
     y = X[:, 0] + generator.standard_normal(50)
     X[:, hidden[0]] = 1e-2 * y - X[:, hidden[1:]].sum(axis=1)
     monkeypatch.setattr("fastiht._solvers.subset.working_set.find_near_ties", lambda *_: None)
-    assert_array_equal(solve_sparse(X, y, k, search="exact").support, hidden)
+    for search in ("exact", "auto"):  # so tiny a problem gets the proof unasked
+        assert_array_equal(solve_sparse(X, y, k, search=search).support, hidden)
 
 
 def test_exact_search_refuses_what_it_cannot_prove(clean):
