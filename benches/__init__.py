@@ -1,1 +1,5 @@
-"""Benchmarks: asv tracks the modules here, and ``compare`` prints the tables in the docs."""
+"""Benchmarks: asv's classes, and in ``report/`` the command behind the manual's figures.
+
+asv imports every module and package here, in an environment with no peer. ``report/`` has no
+``__init__.py``, which keeps it out.
+"""

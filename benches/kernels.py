@@ -3,11 +3,12 @@
 import numpy as np
 
 from fastiht import datasets
-from fastiht._solvers.thresholding.gathered import GatheredColumns
 from fastiht.constraints import Sparsity
 from fastiht.designs import as_design
 from fastiht.links import as_link
 from fastiht.losses import SquaredLoss
+
+from .timing import needs
 
 IMPLEMENTATIONS = ["fastiht", "numpy"]
 
@@ -55,8 +56,9 @@ class Steps:
     param_names = ("kernel", "implementation")
 
     def setup(self, kernel, implementation):
+        kind = needs("_solvers.thresholding.gathered").GatheredColumns
         X, y, coef = datasets.make_sparse(2000, 150, 50, seed=0)
-        gathered, loss = GatheredColumns(as_design(X)), SquaredLoss(y, as_link("linear_cosine"))
+        gathered, loss = kind(as_design(X)), SquaredLoss(y, as_link("linear_cosine"))
         gathered.hold(np.arange(150))
         u = X @ coef
         self.call = {

@@ -8,10 +8,8 @@ import fastiht
 from fastiht import datasets, reference
 from fastiht.designs import as_design
 
-from .measure import _Solve, needs, relative_error
-
-LINK = "linear_cosine"
-SENSING = {"100 × 100": (4000, (100, 100), 5), "25 × 25": (600, (25, 25), 3)}
+from .problems import LINK, SENSING, relative_error
+from .timing import _Solve, needs
 
 
 class Sensing(_Solve):
@@ -19,7 +17,7 @@ class Sensing(_Solve):
     param_names = ("problem", "solver")
 
     def setup(self, problem, solver):
-        needs("solve_low_rank")
+        needs("low_rank")
         X, y, truth = datasets.make_low_rank(*SENSING[problem], link=LINK, seed=0)
         solve = {
             "solve_low_rank": fastiht.solve_low_rank,
@@ -34,7 +32,7 @@ class Completion(_Solve):
     param_names = ("condition",)
 
     def setup(self, condition):
-        needs("complete_matrix")
+        needs("low_rank")
         observed, factors = datasets.make_completion(500_000, (3000, 3000), 10, condition=condition)
         self.prepare(partial(fastiht.complete_matrix, observed, 10), factors.toarray())
 
@@ -44,7 +42,7 @@ class Gradient:
     param_names = ("implementation",)
 
     def setup(self, implementation):
-        needs("solve_low_rank")
+        needs("low_rank")
         X, y, coef = datasets.make_low_rank(*SENSING["100 × 100"], seed=0)
         flat, coef = X.reshape(len(X), -1), coef.ravel()
         fused = partial(as_design(flat).fused_sweep, coef, 0, y)
@@ -62,7 +60,7 @@ class Projection:
     param_names = ("side", "method")
 
     def setup(self, side, method):
-        needs("randomized_svd")
+        needs("svd")
         generator = np.random.default_rng(0)
         U, V = (np.linalg.qr(generator.standard_normal((side, side)))[0] for _ in "UV")
         before = U / np.arange(1, side + 1) @ V.T

@@ -8,23 +8,11 @@ import numpy as np
 import fastiht
 from fastiht import reference
 
-from .measure import _Solve, needs, ratio_of_times, relative_error
+from .problems import relative_error, sign_problem, unit_signal
+from .timing import _Solve, needs, ratio_of_times
 
 SHAPES = {"square": (1000, 1000, 10), "wide": (2000, 20000, 50)}
 FLIP = 0.05
-
-
-def unit_signal(d, k, generator):
-    """The paper's signal: k Gaussian nonzeros at random places, scaled to unit length."""
-    signal = np.zeros(d)
-    signal[generator.choice(d, k, replace=False)] = generator.standard_normal(k)
-    return signal / np.linalg.norm(signal)
-
-
-def sign_problem(n, d, k, seed=0, mean=0.0, **noise):
-    generator = np.random.default_rng(seed)
-    X, signal = generator.normal(mean, 1, (n, d)), unit_signal(d, k, generator)
-    return X, fastiht.onebit.measure(X, signal, seed=generator, **noise), signal
 
 
 def _estimate(module, name, shape):

@@ -7,9 +7,8 @@ import numpy as np
 import fastiht
 from fastiht import datasets, reference
 
-from .measure import _Solve, ratio_of_times
-
-LINK = "linear_cosine"
+from .problems import LINK
+from .timing import _Solve, ratio_of_times
 
 
 def _workload(solver, workload, link, **options):

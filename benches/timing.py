@@ -1,5 +1,6 @@
-"""Timing, scoring and printing."""
+"""Measuring time and memory, for asv and the report alike."""
 
+import importlib
 import math
 import os
 import statistics
@@ -11,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-import fastiht
+from .problems import relative_error
 
 # BLAS threads spin for a while after a call, and would slow whoever is timed next.
 REST = 0.2
@@ -98,22 +99,9 @@ class _Solve:
     track_error.unit = "relative error"
 
 
-def needs(name):
-    """Skip a benchmark on a commit that lacks this function."""
-    if not hasattr(fastiht, name):
-        raise NotImplementedError
-
-
-def relative_error(estimate, truth):
-    return float(np.linalg.norm(estimate - truth) / np.linalg.norm(truth))
-
-
-def header(*names):
-    row(*names)
-    row(*["---"] * len(names))
-
-
-def row(*cells):
-    """Print a row of a Markdown table."""
-    texts = [f"{float(f'{c:.3g}'):g}" if isinstance(c, float) else str(c) for c in cells]
-    print("|", " | ".join(texts), "|", flush=True)
+def needs(module):
+    """Return a module of fastiht, and skip the benchmark on a commit that lacks it."""
+    try:
+        return importlib.import_module(f"fastiht.{module}")
+    except ModuleNotFoundError:
+        raise NotImplementedError from None

@@ -1,22 +1,23 @@
-"""One cell of the survey: a call, its peers and its floor, all timed in one run."""
+"""A *cell* is a call beside its peers, all timed and scored in one run."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from benches.measure import AtItsBest, seconds
-from fastiht.designs import as_embedded, as_sensing
+from benches.problems import relative_error
+from benches.report import peers
+from benches.timing import AtItsBest, seconds
+from fastiht import randomized_svd
 
-COLUMNS = ("Input", "ms", "× floor", "Best peer", "Lead", "Its loss", "Fast: lead", "Fast: loss")
 REFERENCE = "reference"
-
+BESIDE = ("Problem", "Solver", "Time (ms)", "× fastiht", "Loss, relative", "Reaches ours", "Error")
 # A peer reaches a loss when it comes within this share of it, or of the loss at zero.
 _CLOSE = 1e-3
 _PERFECT = 1e-10
-
 _SPEND = 0.1
 _REST = 0.12
 
@@ -35,11 +36,23 @@ class Cell(NamedTuple):
     loss: Callable[[Any], float] | None = None
     fast: Callable[[], Any] | None = None
 
+    def entry(self, name, spent, answer):
+        return Entry(name, spent, float(self.loss(answer)) if self.loss else 1.0, answer)
+
+    def entries(self, hurried=False):
+        """Return ours and each peer's. If ``hurried``, a peer far behind tries no more settings."""
+        ours, others = self.entry("fastiht", *warm(self.call)), []
+        for name, (X, solve) in self.peers().items():
+            bar = min((e.seconds for e in others if hurried and e.reaches(ours)), default=math.inf)
+            others.append(self.entry(name, *AtItsBest(solve, _SPEND, _REST, bar)(X)))
+        return ours, *others
+
 
 class Entry(NamedTuple):
     name: str
     seconds: float
     loss: float
+    answer: Any
 
     def reaches(self, other):
         return self.loss <= (1 + _CLOSE) * other.loss + _PERFECT
@@ -48,73 +61,43 @@ class Entry(NamedTuple):
         return (self.loss + _PERFECT) / (other.loss + _PERFECT)
 
 
-class Timing(NamedTuple):
-    input: str
-    ours: Entry
-    floor: float | None
-    peer: Entry | None
-    fast: Entry | None
-    is_scored: bool
-    is_beaten: bool  # whether any peer has a clearly lower loss
-
-    @property
-    def has_peer(self):
-        return self.peer is not None and self.peer.name != REFERENCE
-
-    @property
-    def is_matched(self):
-        return self.peer.reaches(self.ours)
-
-    @property
-    def lead(self):
-        return self.peer.seconds / self.ours.seconds
-
-    @property
-    def over_floor(self):
-        return self.ours.seconds / self.floor
-
-    def cells(self):
-        ours, peer, fast = self.ours, self.peer, self.fast
-        cells = [self.input, 1e3 * ours.seconds, self.over_floor if self.floor else ""]
-        cells += [peer.name, self.lead] if peer else ["", ""]
-        cells.append(f"{peer.loss_over(ours):.3f}" if peer and self.is_scored else "")
-        if peer and fast and (fast.seconds < ours.seconds / 1.5 or not fast.reaches(ours)):
-            return [*cells, peer.seconds / fast.seconds, f"{fast.loss_over(ours):.3f}"]
-        return [*cells, "", ""]
+def warm(call):
+    """Return the median time of a call that has been compiled, and its answer."""
+    first = seconds(call, 1e-9, _REST)
+    return seconds(call, max(2 * _SPEND, min(2 * first[0], 1)), 0)
 
 
-def measure(cell):
-    """The best peer is the quickest that reaches our loss, or else the one with the least loss."""
-
-    def entry(name, spent, answer):
-        return Entry(name, spent, float(cell.loss(answer)) if cell.loss else 1.0)
-
-    def warm(call):
-        first = seconds(call, 1e-9, _REST)  # this also compiles
-        return seconds(call, max(2 * _SPEND, min(2 * first[0], 1)), 0)
-
-    spent, result = warm(cell.call)
-    ours, fast = entry("fastiht", spent, result), cell.fast and entry("fast", *warm(cell.fast))
-    sweeps, peers = cell.X is not None and getattr(result, "n_sweeps", 0), []
-    floor = sweeps and sweeps * warm(_sweep(cell.X))[0]
-    for name, (X, solve) in cell.peers().items():
-        bar = min((peer.seconds for peer in peers if peer.reaches(ours)), default=math.inf)
-        peers.append(entry(name, *AtItsBest(solve, _SPEND, _REST, bar)(X)))
-    matched = [peer for peer in peers if peer.reaches(ours)]
-    best = min(matched or peers, key=lambda p: p.seconds if matched else p.loss, default=None)
-    beaten = not all(map(ours.reaches, peers))
-    return Timing(cell.input, ours, floor, best, fast, cell.loss is not None, beaten)
+def beside(label, draws, make_cell):
+    """Yield a row of medians for each solver, over some problems with a true ``coef``."""
+    runs = defaultdict(list)
+    for problem in draws:
+        ours, *others = (cell := make_cell(problem)).entries()
+        for e in ours, *others:
+            error = relative_error(e.answer.coef, problem.coef) if cell.loss else 0
+            times = 1e3 * e.seconds, e.seconds / ours.seconds
+            runs[e.name].append((*times, e.loss_over(ours), error, e.reaches(ours)))
+    for name, figures in runs.items():
+        *times, loss, error, _ = np.median(figures, axis=0)
+        scores = loss, f"{sum(run[-1] for run in figures)} of {len(figures)}", error
+        yield label, name, *times, *(scores if cell.loss else [None] * 3)
 
 
-def odd(generator, size, spread=1.4):
-    """Draw an odd size within this factor of the one given."""
-    return int(size * spread ** generator.uniform(-1, 1)) | 1
+def fit_cell(problem, note="", **choice):
+    """Return the cell of `solve_sparse` on an array."""
+    X, y, k, terms, _ = problem
+    return Cell(
+        f"{X.shape[0]} × {X.shape[1]}, f{X.itemsize}{'FC'[X.flags.c_contiguous]}, k = {k}{note}",
+        X,
+        problem.solve,
+        partial(peers.for_fit, X, y.astype(X.dtype), k, **choice, **terms),
+        peers.scorer(X, y, k, **terms),
+        partial(problem.solve, search="fast"),
+    )
 
 
-def _sweep(X):
-    if len(X.shape) == 3:
-        design = as_sensing(X, None).design
-    else:
-        embedded = as_embedded(X)
-        design = embedded if "complex" in str(getattr(X, "dtype", "")) else embedded.source
-    return partial(design.sweep, np.ones((1, design.shape[0]), design.dtype))
+def svd_cell(A, rank):
+    def loss(factors):
+        return relative_error(factors[0] * factors[1] @ factors[2], A)
+
+    label, call = "{} × {}, rank {}".format(*A.shape, rank), partial(randomized_svd, A, rank)
+    return Cell(label, A, call, partial(peers.for_svd, A, rank), loss)

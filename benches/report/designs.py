@@ -9,52 +9,49 @@ from pathlib import Path
 import numpy as np
 
 import fastiht
-from benches import designs
-from benches.compare.peers import load
-from benches.measure import header, peak_bytes, private_bytes, relative_error, row, seconds
+from benches import problems
+from benches.problems import relative_error
+from benches.report.peers import load
+from benches.timing import peak_bytes, private_bytes, seconds
 from fastiht.designs import as_design
 
 K = 50
 
 
-def sparse(seeds):
+def sparse_matrices(options):
     """20,000 × 200,000 at a density of 0.1%, with k = 50."""
-    header("Format", "True support", "Time, ms", "SciPy's `X.T @ y`, ms", "Ratio")
+    yield "Format", "True support", "Time, ms", "SciPy's `X.T @ y`, ms", "Ratio"
     for layout in ("csr", "csc"):
         runs = []
-        for generator in map(np.random.default_rng, seeds):
-            X = designs.sparse_matrix(20_000, 200_000, generator, layout=layout)
+        for generator in map(np.random.default_rng, options.seeds):
+            X = problems.sparse_matrix(20_000, 200_000, generator, layout=layout)
             solve, coef = _problem(X, generator)
             spent, result = seconds(solve)
             product = seconds(partial(X.T.dot, np.ones(20_000)))[0]
             runs.append((_found(result, coef), 1e3 * spent, 1e3 * product, spent / product))
-        row(
-            layout.upper(),
-            f"{sum(r[0] for r in runs)} of {len(runs)}",
-            *np.median(runs, 0)[1:].tolist(),
-        )
+        yield (layout.upper(), f"{sum(r[0] for r in runs)} of {len(runs)}", *np.median(runs, 0)[1:])
 
 
-def operators(seeds):
+def operators(options):
     """Noiseless partial transforms with n = d / 8, and Gaussian nonzeros; the worst seed."""
-    header("Transform", "d", "k", "Products", "Error", "Seconds")
+    yield "Transform", "d", "k", "Products", "Error", "Seconds"
     for name, d, k in [("dct", 2**16, 500), ("fft", 2**16, 500), ("dct", 2**22, 32_000)]:
         runs = []
-        for generator in map(np.random.default_rng, seeds):
-            X = designs.PartialTransform(d // 8, d, generator, name)
-            coef = np.sign(designs.signal(d, k, generator)) * generator.standard_normal(d)
+        for generator in map(np.random.default_rng, options.seeds):
+            X = problems.PartialTransform(d // 8, d, generator, name)
+            coef = np.sign(problems.signal(d, k, generator)) * generator.standard_normal(d)
             solve = partial(fastiht.solve_sparse, X, X @ coef, k)
             X.products = 0
             error = relative_error(solve().coef, coef)
             runs.append((X.products, error, seconds(solve)[0]))
-        row(name.upper(), d, k, *np.max(runs, axis=0).tolist())
+        yield name.upper(), d, k, *np.max(runs, axis=0)
 
 
-def files(seeds):
+def files(options):
     """Files that the system has cached, with k = 50. Private memory is the whole process's."""
-    header("File", "True support", "Sweeps", "Seconds", "Sweep, ns an entry", "Private memory, MB")
-    generator, dense = np.random.default_rng(seeds[0]), as_design(np.ones((2000, 20_000)))
-    row("float64 in memory", "", "", "", _sweep_rate(dense), "")
+    yield "File", "True support", "Sweeps", "Seconds", "Sweep, ns an entry", "Private memory, MB"
+    generator, dense = np.random.default_rng(options.seed), as_design(np.ones((2000, 20_000)))
+    yield "float64 in memory", "", "", "", _sweep_rate(dense), ""
     del dense
     with tempfile.TemporaryDirectory() as folder:
         for dtype, n in [("float64", 7500), ("float16", 30_000), ("int8", 60_000)]:
@@ -62,56 +59,53 @@ def files(seeds):
             for rows in np.split(X, n // 250):
                 rows[:] = generator.integers(-100, 101, rows.shape, np.int8)
             X.flush()
-            _file_row(f"6 GB of {dtype}, {n} × 100000", X, generator)
+            yield _file_row(f"6 GB of {dtype}, {n} × 100000", X, generator)
             del X, rows
         for missing in (0, 0.01):
-            designs.write_plink(Path(folder, "study"), 10_000, 500_000, generator, missing)
+            problems.write_plink(Path(folder, "study"), 10_000, 500_000, generator, missing)
             X = fastiht.read_plink(Path(folder, "study"))
-            _file_row(f"PLINK, 10000 × 500000, {missing:.0%} missing", X, generator)
+            yield _file_row(f"PLINK, 10000 × 500000, {missing:.0%} missing", X, generator)
             del X
 
 
-def dask(seeds):
+def dask(options):
     """4 GB, 10,000 × 50,000 with k = 50, persisted on a local cluster of two one-thread workers."""
     array, distributed = load("dask.array"), load("dask.distributed")
-    header("Chunks", "Seconds", "In memory", "Ratio", "Same answer and sweeps")
-    options = {
-        "n_workers": 2,
-        "threads_per_worker": 1,
-        "host": "127.0.0.1",
-        "dashboard_address": None,
-    }
+    yield "Chunks", "Seconds", "In memory", "Ratio", "Same answer and sweeps"
+    local = partial(distributed.LocalCluster, host="127.0.0.1", dashboard_address=None)
     for chunks in ["auto", (625, -1), (-1, 3125), (2500, -1)]:
-        lazy = array.random.default_rng(seeds[0]).standard_normal((10_000, 50_000), chunks=chunks)
-        solve = _problem(lazy.compute(), np.random.default_rng(seeds[0]))[0]
+        lazy = array.random.default_rng(options.seed).standard_normal(
+            (10_000, 50_000), chunks=chunks
+        )
+        solve = _problem(lazy.compute(), np.random.default_rng(options.seed))[0]
         (in_memory, expected), y = seconds(solve, 2), solve.args[1]
         del solve
-        with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster):
+        with local(n_workers=2, threads_per_worker=1) as cluster, distributed.Client(cluster):
             distributed.wait(X := lazy.persist())
             solve = partial(fastiht.solve_sparse, X, y, K, fit_intercept=True)
             solve()
             spent, result = seconds(solve, 3)
         same = np.allclose(result.coef, expected.coef) and result.n_sweeps == expected.n_sweeps
-        row(f"{lazy.npartitions} of {lazy.chunksize}", spent, in_memory, spent / in_memory, same)
+        yield f"{lazy.npartitions} of {lazy.chunksize}", spent, in_memory, spent / in_memory, same
 
 
-def scaling(seeds):
+def scaling(options):
     """A solve with k = 10 at 1000 × 10000, and the factors by which its costs then grow."""
-    header("Design", "ms", "MB beyond X", "10n: time", "10n: memory", "10d: time", "10d: memory")
-    for kind in designs.KINDS:
+    yield "Design", "ms", "MB beyond X", "10n: time", "10n: memory", "10d: time", "10d: memory"
+    for kind in problems.KINDS:
         figures = []
         for n, d in [(1000, 10_000), (10_000, 10_000), (1000, 100_000)]:
             with tempfile.TemporaryDirectory() as folder:
-                X, y, _ = designs.problem(kind, n, d, 10, folder, seeds[0])
+                X, y, _ = problems.stored_problem(kind, n, d, 10, folder, options.seed)
                 solve = partial(fastiht.solve_sparse, X, y, 10, fit_intercept=True)
                 megabytes = peak_bytes(solve) / 1e6
                 figures.append(np.array([1e3 * seconds(solve)[0], megabytes]))
-        row(kind, *np.concatenate([figures[0], *(figures[1:] / figures[0])]).tolist())
+        yield kind, *np.concatenate([figures[0], *(figures[1:] / figures[0])])
 
 
 def _problem(X, generator):
-    coef = designs.signal(X.shape[1], K, generator)
-    y = designs.noisy(as_design(X).sparse_forward(coef), generator)
+    coef = problems.signal(X.shape[1], K, generator)
+    y = problems.noisy(as_design(X).sparse_forward(coef), generator)
     (solve := partial(fastiht.solve_sparse, X, y, K, fit_intercept=True))()
     return solve, coef
 
@@ -128,7 +122,7 @@ def _sweep_rate(design):
 def _file_row(name, X, generator):
     solve, coef = _problem(X, generator)
     (spent, result), megabytes = seconds(solve), _peak_private_bytes(solve) / 1e6
-    row(name, _found(result, coef), result.n_sweeps, spent, _sweep_rate(as_design(X)), megabytes)
+    return name, _found(result, coef), result.n_sweeps, spent, _sweep_rate(as_design(X)), megabytes
 
 
 def _peak_private_bytes(call):
@@ -138,3 +132,6 @@ def _peak_private_bytes(call):
         peak = max(peak, private_bytes())
         time.sleep(0.002)
     return peak
+
+
+SECTIONS = [sparse_matrices, operators, files, dask, scaling]

@@ -1,65 +1,53 @@
 """Low-rank sensing, the randomized SVD, and matrix completion."""
 
-import subprocess
-import sys
+import multiprocessing
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 
 import fastiht
-from benches.compare import peers
-from benches.compare.answers import DATA
-from benches.low_rank import LINK, SENSING
-from benches.measure import AtItsBest, header, ratio_of_times, relative_error, row, seconds
+from benches.problems import LINK, SENSING, real_data, relative_error
+from benches.report import peers
+from benches.report.cells import BESIDE, Cell, beside, svd_cell, warm
+from benches.timing import AtItsBest, seconds
 from fastiht import datasets, reference
-from fastiht.designs import as_design
 
 
-def sensing(seeds):
-    """Against `reference.iht` with step 0.1, through `linear_cosine`. Medians over the seeds."""
-    header("Problem", "Solver", "Sweeps", "Time (ms)", "Speed-up", "Loss, relative", "Difference")
+def sensing(options):
+    """`solve_low_rank` beside both `iht`s at step 0.1, through `linear_cosine`."""
+    yield BESIDE
     for label, (n, shape, rank) in SENSING.items():
-        baseline = AtItsBest(partial(reference.iht, k=rank, step=0.1, link=LINK))
-        runs = {"reference.iht": [], "iht": [], "solve_low_rank": []}
-        for seed in seeds:
-            X, y, _ = datasets.make_low_rank(n, shape, rank, link=LINK, seed=seed)
-            timed = {"reference.iht": baseline(X, y)}
-            for name, options in (("iht", {"step": 0.1}), ("solve_low_rank", {})):
-                solve = partial(getattr(fastiht, name), X, y, rank, link=LINK, **options)
-                solve()
-                timed[name] = seconds(solve, 1)
-            slowest, expected = timed["reference.iht"]
-            for name, (time, result) in timed.items():
-                gap, apart = result.loss / expected.loss - 1, abs(result.coef - expected.coef).max()
-                runs[name].append((result.n_sweeps, 1e3 * time, slowest / time, gap, apart))
-        for name, figures in runs.items():
-            row(label, f"`{name}`", *np.median(figures, axis=0).tolist())
-
-    X, y, coef = datasets.make_low_rank(*SENSING["100 × 100"], seed=seeds[0])
-    flat, coef = X.reshape(len(X), -1), coef.ravel()
-    fused = partial(as_design(flat).fused_sweep, coef, 0, y)
-    ratio = 1 / ratio_of_times(fused, lambda: flat.T @ (flat @ coef - y))
-    print(f"\nThe fused gradient is {ratio:.2f} times as fast as two BLAS products.")
+        draws = (datasets.make_low_rank(n, shape, rank, link=LINK, seed=s) for s in options.seeds)
+        yield from beside(label, draws, partial(_sensing_cell, rank=rank))
 
 
-def conditioning(seeds):
+def _sensing_cell(problem, rank):
+    X, y, _ = problem
+    steps = {"y": y, "k": rank, "step": 0.1, "link": LINK}
+    others = {f"`{m.__name__}.iht`": (X, partial(m.iht, **steps)) for m in (fastiht, reference)}
+    call = partial(fastiht.solve_low_rank, X, y, rank, link=LINK)
+    return Cell("", X, call, others.copy, lambda result: result.loss)
+
+
+def conditioning(options):
     """Noiseless 60 × 60 of rank 5, from three times its degrees of freedom, with `tol=1e-10`."""
-    header("Condition number", "Most sweeps", "Largest error")
+    yield "Condition number", "Most sweeps", "Largest error"
     for condition in (1, 100):
         runs = []
-        for seed in seeds:
+        for seed in options.seeds:
             draw = partial(datasets.make_low_rank, condition=condition, noise=0, seed=seed)
             X, y, coef = draw(3 * 5 * (60 + 60 - 5), (60, 60), 5)
             result = fastiht.solve_low_rank(X, y, 5, tol=1e-10)
             runs.append((result.n_sweeps, relative_error(result.coef, coef)))
-        row(condition, *np.max(runs, axis=0).tolist())
+        yield condition, *np.max(runs, axis=0)
 
 
-def svd(seeds):
+def svd(options):
     """Within 0.1% of the least error. The warm call follows a random change of 1% in norm."""
-    header("Side", "Rank", "Spectrum", "Best peer", "Its time (ms)", "Cold", "Warm", "Excess error")
-    generator = np.random.default_rng(seeds[0])
+    yield "Side", "Rank", "Spectrum", "Best peer", "Its time (ms)", "Cold", "Warm", "Excess error"
+    generator = np.random.default_rng(options.seed)
     for side in (200, 1000, 2000):
         U, V = (np.linalg.qr(generator.standard_normal((side, side)))[0] for _ in "UV")
         for rank in (5, 20):
@@ -67,25 +55,27 @@ def svd(seeds):
             for label, s in (("gap", gap), ("1/j", 1 / np.arange(1, side + 1))):
                 before, noise = U * s @ V.T, generator.standard_normal((side, side))
                 A = before + 0.01 * np.linalg.norm(s) / side * noise
-                row(side, rank, label, *_svd_figures(A, rank, fastiht.randomized_svd(before, rank)))
+                yield side, rank, label, *_svd_figures(A, rank, before)
 
 
-def completion(seeds):
+def completion(options):
     """Half of each matrix is hidden, and the error is relative on that half."""
-    header("Matrix", "Solver", "Setting", "Error", "Time (s)")
+    yield "Matrix", "Solver", "Setting", "Error", "Time (s)"
     matrices = {"photograph": peers.load("skimage.data").camera() / 255}
-    if DATA.is_dir():
-        matrices["gasoline"] = np.load(DATA / "gasoline.npz")["X"]
+    matrices |= {name: X for name, X, _ in real_data(["gasoline"])}
     for name, truth in matrices.items():
-        hidden = np.random.default_rng(seeds[0]).random(truth.shape) < 0.5
-        _completion_rows(name, truth, hidden)
-    print()
-    # A process of its own, so that the peak memory is this problem's.
-    code = f"from benches.compare.low_rank import huge; huge({seeds[0]})"
-    subprocess.run([sys.executable, "-c", code], check=True)
+        hidden = np.random.default_rng(options.seed).random(truth.shape) < 0.5
+        yield from _completion_rows(name, truth, hidden)
 
 
-def huge(seed):
+def huge(options):
+    """100,000 × 100,000 of rank 10 from 2e7 noiseless entries, in a process of its own."""
+    yield "Error on unseen entries", "Sweeps", "Seconds", "The process's peak, GB"
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        yield pool.apply(_huge, [options.seed])
+
+
+def _huge(seed):
     side = 100_000
     observed, (U, s, Vt) = datasets.make_completion(2 * 10**7, (side, side), 10, seed=seed)
     time, result = seconds(partial(fastiht.complete_matrix, observed, 10))
@@ -93,25 +83,18 @@ def huge(seed):
     peak = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e9
     rows, columns = np.random.default_rng(seed).integers(side, size=(2, 10**6))
     error = relative_error(result.predict(rows, columns), np.vecdot(U[rows] * s, Vt.T[columns]))
-    print(
-        f"100,000 × 100,000 of rank 10 from 2e7 entries: error {error:.1e} on unseen entries, "
-        f"{result.n_sweeps} sweeps, {time:.1f} s, and {peak:.2f} GB for the whole process."
+    return error, result.n_sweeps, time, peak
+
+
+def _svd_figures(A, rank, before):
+    cold, *others = (cell := svd_cell(A, rank)).entries()
+    started = cell.entry(
+        "", *warm(partial(cell.call, start=fastiht.randomized_svd(before, rank).Vt))
     )
-
-
-def _svd_figures(A, rank, earlier):
-    least = np.linalg.norm(np.linalg.svd(A, compute_uv=False)[rank:])
-
-    def excess(factors):
-        return np.linalg.norm(A - factors[0] * factors[1] @ factors[2]) / least - 1
-
-    rivals = {name: AtItsBest(call)(A, rank)[0] for name, call in peers.svds(A, rank).items()}
-    best = min(rivals, key=rivals.get)
-    ours = [
-        seconds(partial(fastiht.randomized_svd, A, rank, start=Vt)) for Vt in (None, earlier.Vt)
-    ]
-    speedups = [f"{rivals[best] / time:.1f}×" for time, _ in ours]
-    return best, 1e3 * rivals[best], *speedups, float(max(excess(factors) for _, factors in ours))
+    least = np.linalg.norm(np.linalg.svd(A, compute_uv=False)[rank:]) / np.linalg.norm(A)
+    best = min(others, key=lambda entry: entry.seconds)
+    speedups = [best.seconds / entry.seconds for entry in (cold, started)]
+    return best.name, 1e3 * best.seconds, *speedups, max(cold.loss, started.loss) / least - 1
 
 
 def _completion_rows(name, truth, hidden):
@@ -122,23 +105,15 @@ def _completion_rows(name, truth, hidden):
     def error(estimate):
         return relative_error(estimate[hidden], truth[hidden])
 
-    traces = {p: peers.nuclear_norm_errors(observed, p, error) for p in penalties}
-    goal = 1.05 * min(map(min, traces.values()))
-    needed = {p: np.argmax(np.array(t) <= goal) + 1 for p, t in traces.items() if min(t) <= goal}
-    penalty = min(needed, key=needed.get)
-    time, estimate = AtItsBest(peers.nuclear_norm)(observed, penalty, needed[penalty])
-    print_row = partial(row, name)
-    print_row("PyProximal", "least error", goal / 1.05, "")
-    print_row("PyProximal", f"{needed[penalty]} iterations", error(estimate), time)
-
+    rivals, goal = peers.for_completion(observed, penalties, error, lambda least: 1.05 * least)
+    time, estimate = AtItsBest(rivals["PyProximal"][1])(observed)
+    yield name, "PyProximal", f"least error {goal / 1.05:.3g}", error(estimate), time
     runs = []
-    for rank in (12, 20, 30, 45):
-        for penalty in penalties:
-            for tol in (1e-2, 1e-3, 1e-4):
-                options = {"nuclear": penalty / count, "tol": tol}
-                time, result = seconds(
-                    partial(fastiht.complete_matrix, observed, rank, **options), 0.02
-                )
-                setting = f"rank {rank}, `nuclear={penalty / count:.1e}`, `tol={tol}`"
-                runs.append((setting, error(result.coef), time))
-    print_row("fastiht", *min((run for run in runs if run[1] <= goal), key=lambda run: run[2]))
+    for rank, nuclear, tol in product((12, 20, 30, 45), penalties / count, (1e-2, 1e-3, 1e-4)):
+        solve = partial(fastiht.complete_matrix, observed, rank, nuclear=nuclear, tol=tol)
+        time, result = seconds(solve, 0.02)
+        runs.append((f"rank {rank}, `{nuclear=:.1e}`, `{tol=}`", error(result.coef), time))
+    yield name, "fastiht", *min((run for run in runs if run[1] <= goal), key=lambda run: run[2])
+
+
+SECTIONS = [sensing, conditioning, svd, completion, huge]

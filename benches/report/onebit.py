@@ -7,17 +7,11 @@ from functools import partial
 import numpy as np
 
 import fastiht
-from benches.measure import (
-    AtItsBest,
-    header,
-    peak_bytes,
-    ratio_of_times,
-    relative_error,
-    row,
-    seconds,
-)
-from benches.onebit import FLIP, SHAPES, sign_problem, unit_signal
-from fastiht import onebit, reference
+from benches.onebit import FLIP, SHAPES
+from benches.problems import relative_error, sign_problem, unit_signal
+from benches.report.cells import warm
+from benches.timing import peak_bytes, seconds
+from fastiht import onebit
 
 TRIALS = 100
 CASES = {
@@ -32,62 +26,51 @@ CASES = {
 }
 
 
-def accuracy(seeds):
+def signs(options):
     """Mean error of the unit vector over 100 trials, at d = n = 1000 and k = 10."""
-    header("Case", "`recover`, not told k", "`passive`", "`convex`", "`biht`", "`biht`, ℓ₂")
-    trials = [(seeds[0], trial) for trial in range(TRIALS)]
+    yield "Case", "`recover`, not told k", "`passive`", "`convex`", "`biht`", "`biht`, ℓ₂"
+    trials = [(options.seed, trial) for trial in range(TRIALS)]
     for name, case in CASES.items():
-        row(name, *np.mean([_errors(seed, **case) for seed in trials], axis=0).tolist())
-    print()
-    header("`active`", "Queries used", "Mean error", "Largest error", "Seconds")
-    for budget, noise in [(500, {"flip": 0.1}), (1000, {"flip": 0.1}), (1000, {"noise": 0.3})]:
-        runs = np.array([_active(seed, budget, noise) for seed in trials])
-        (queries, error, spent), name = runs.mean(axis=0).tolist(), f"{noise}, budget {budget}"
-        row(name, queries, error, float(runs[:, 1].max()), spent)
+        yield name, *np.mean([_errors(seed, **case) for seed in trials], axis=0)
 
 
-def speed(seeds):
-    """Times with 5% flips. The reference has its best order and thread count."""
-    header("Call", "fastiht, ms", "Against", "Its time, ms", "Ratio")
-    n, d, k = SHAPES["wide"]
-    seeded, dense = fastiht.GaussianDesign(n, d, seeds[0]), np.linspace(-1, 1, d)
-    X, y, _ = sign_problem(n, d, k, seeds[0], flip=FLIP)
-    onebit.passive(seeded, onebit.measure(seeded, dense))  # compile
-    for name, call, transposed in [
-        ("`measure`, seeded", partial(onebit.measure, seeded, dense), False),
-        ("`passive`, seeded", partial(onebit.passive, seeded, y), True),
+def active(options):
+    """The same for `active`, which chooses its queries."""
+    trials = [(options.seed, trial) for trial in range(TRIALS)]
+    yield "`active`", "Queries used", "Mean error", "Largest error", "Seconds"
+    for budget, label in [
+        (500, "10% flips"),
+        (1000, "10% flips"),
+        (1000, "σ = 0.3 before the sign"),
     ]:
+        runs = np.array([_active(seed, budget, CASES[label]) for seed in trials])
+        queries, error, spent = runs.mean(axis=0)
+        yield f"{label}, budget {budget}", queries, error, runs[:, 1].max(), spent
+
+
+def seeded(options):
+    """One pass over a `GaussianDesign` of the wide size, beside NumPy drawing as many entries."""
+    yield "Call", "fastiht, ms", "`Generator`", "Its time, ms", "Ratio"
+    X = fastiht.GaussianDesign(*SHAPES["wide"][:2], options.seed)
+    y = onebit.measure(X, dense := np.linspace(-1, 1, X.shape[1]))
+    for function, vector in (onebit.measure, dense), (onebit.passive, y):
+        ours = warm(partial(function, X, vector))[0]
         for dtype, threads in [("float64", 1), ("float32", 1), ("float32", 2)]:
-            vector = (y if transposed else dense).astype(dtype)
-            theirs = seconds(partial(_draw_in_blocks, n, d, vector, transposed, threads), 2)[0]
-            _compare(name, seconds(call, 1)[0], f"`Generator`, {dtype}, {threads} thread", theirs)
-    signs = y.astype(float)
-    for order in "CF":
-        A = np.asarray(X, order=order)
-        ours = partial(onebit.passive, A, y)
-        spent, ratio = seconds(ours)[0], ratio_of_times(ours, partial(np.matmul, A.T, signs))
-        _compare(f"`passive`, {order} order", spent, "`X.T @ y`", spent / ratio)
-    theirs = AtItsBest(reference.biht)(X, y, k)[0]
-    for order in "CF":
-        ours = seconds(partial(onebit.biht, np.asarray(X, order=order), y, k), 2)[0]
-        _compare(f"`biht`, {order} order", ours, "`reference.biht`", theirs)
-    _compare("`recover`", seconds(partial(onebit.recover, X, y), 1)[0], "`reference.biht`", theirs)
-    problems = [sign_problem(*SHAPES["square"], seed, flip=FLIP)[:2] for seed in seeds]
-    theirs = np.mean([AtItsBest(reference.biht)(X, y, 10)[0] for X, y in problems])
-    ours = np.mean([seconds(partial(onebit.recover, X, y))[0] for X, y in problems])
-    _compare("`recover`, d = n = 1000", ours, "`reference.biht`", theirs)
+            draw = partial(_draw_in_blocks, *X.shape, vector.astype(dtype), vector is y, threads)
+            theirs, setting = seconds(draw, 2)[0], f"{dtype}, {threads} thread"
+            yield f"`{function.__name__}`", 1e3 * ours, setting, 1e3 * theirs, theirs / ours
 
 
-def million(seeds):
+def million(options):
     """`recover` on a GaussianDesign with d = 1,000,000, n = 20,000, k = 50 and 5% flips."""
-    header("Error", "Sweeps", "Seconds", "Peak memory, MB", "`measure`, ms")
-    for seed in seeds:
+    yield "Error", "Sweeps", "Seconds", "Peak memory, MB", "`measure`, ms"
+    for seed in options.seeds:
         X = fastiht.GaussianDesign(20_000, 10**6, seed)
         signal = unit_signal(10**6, 50, np.random.default_rng(seed))
         measuring, y = seconds(partial(onebit.measure, X, signal, flip=FLIP, seed=seed))
         spent, result = seconds(partial(onebit.recover, X, y))
         peak = peak_bytes(partial(onebit.recover, X, y), warm=True) / 1e6
-        row(relative_error(result.coef, signal), result.n_sweeps, spent, peak, 1e3 * measuring)
+        yield relative_error(result.coef, signal), result.n_sweeps, spent, peak, 1e3 * measuring
 
 
 def _errors(seed, k=10, power=0, **case):
@@ -127,5 +110,4 @@ def _draw_in_blocks(n, d, vector, transposed, threads, height=4):
         return sum(pool.map(part, range(threads)))
 
 
-def _compare(name, ours, other, theirs):
-    row(name, 1e3 * float(ours), other, 1e3 * float(theirs), float(theirs / ours))
+SECTIONS = [signs, active, seeded, million]

@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 import fastiht
-from benches.measure import header, private_bytes, row
+from benches.timing import private_bytes
 from fastiht import datasets, onebit
 
 _SCRIPT = """
@@ -33,7 +33,7 @@ _SOLVES = 10_000
 def start_up(_):
     """Whole processes, which take turns. The script imports its library and solves at 200 × 256."""
     compileall.compile_dir(Path(fastiht.__file__).parent, quiet=1)  # as pip does on installing
-    header("Process", "Seconds", "Against", "Its seconds", "Ratio")
+    yield "Process", "Seconds", "Against", "Its seconds", "Ratio"
     for name, ours, other, theirs, turns, cold in [
         ("`import fastiht`", "import fastiht", "`import numba, scipy.linalg`", None, 15, False),
         ("The script, with an empty cache", _OURS, "skglm", _SKGLM, 3, True),
@@ -42,18 +42,18 @@ def start_up(_):
         codes = ours, theirs or other.strip("`")
         runs = [[_process_seconds(code, cold) for code in codes] for _ in range(turns)]
         first, second = map(statistics.median, zip(*runs, strict=True))
-        row(name, first, other, second, first / second)
+        yield name, first, other, second, first / second
 
 
-def endurance(seeds):
+def endurance(options):
     """Solves of six kinds in turn, in one process. Each X is new, and most need threads."""
-    header("Solves", "Private memory, MB", "Threads", "Python objects")
+    yield "Solves", "Private memory, MB", "Threads", "Python objects"
     for count in range(_SOLVES + 1):
-        _solve(count, seeds[0] + count)
+        _solve(count, options.seed + count)
         if count in (100, 1000, _SOLVES // 2, _SOLVES):
             gc.collect()
             threads = len(os.listdir("/proc/self/task"))
-            row(count, round(private_bytes() / 1e6), threads, len(gc.get_objects()))
+            yield count, round(private_bytes() / 1e6), threads, len(gc.get_objects())
 
 
 def _process_seconds(code, cold):
@@ -75,3 +75,6 @@ def _solve(count, seed):
         lambda: fastiht.sparse_path(X, y, 6),
         lambda: onebit.passive(X, y > 0),
     ][count % 6]()
+
+
+SECTIONS = [start_up, endurance]

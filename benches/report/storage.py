@@ -1,4 +1,4 @@
-"""Each call that takes a design, on each kind of design."""
+"""The survey's cells for each call that takes a design, on each kind of design."""
 
 import tempfile
 from functools import partial
@@ -7,13 +7,14 @@ import numpy as np
 import scipy.sparse
 
 import fastiht
-from benches import designs
-from benches.survey import rivals
-from benches.survey.timing import REFERENCE, Cell, odd
+from benches import problems
+from benches.problems import odd
+from benches.report import peers as rivals
+from benches.report.cells import REFERENCE, Cell
 from fastiht import onebit, reference
 from fastiht.designs import as_design
 
-KINDS = ("array", "frame", "tensor", *designs.KINDS)
+KINDS = ("array", "frame", "tensor", *problems.KINDS)
 _COMPLEX = ("fft", "complex")
 _OPERATORS = ("dct", "fft")
 _TAKE_COMPLEX = ("solve_sparse", "sparse_path", "iht")
@@ -28,7 +29,8 @@ class _Stored:
         n = odd(generator, 2000 if name == "solve_low_rank" else 1000, 1.2) // 4 * 4
         d = self.shape[0] * self.shape[1] if name == "solve_low_rank" else odd(generator, 5000)
         self.folder = tempfile.TemporaryDirectory()
-        self.X, self.y, self.coef = designs.problem(kind, n, d, self.k, self.folder.name, generator)
+        drawn = problems.stored_problem(kind, n, d, self.k, self.folder.name, generator)
+        self.X, self.y, self.coef = drawn
         self.cell = partial(Cell, f"{n} × {d}", self.X)
 
     @property
@@ -92,7 +94,7 @@ def _iht(p):
 
 def _solve_low_rank(p):
     left, right = (p.generator.standard_normal((side, 2)) for side in p.shape)
-    y = designs.noisy(as_design(p.X) @ (left @ right.T).ravel(), p.generator)
+    y = problems.noisy(as_design(p.X) @ (left @ right.T).ravel(), p.generator)
 
     def peers():
         stack = np.ascontiguousarray(p.array).reshape(-1, *p.shape)
