@@ -28,4 +28,4 @@ class Designs(_Solve):
         self.folder.cleanup()
 
     def time_sweep(self, _):
-        self.design.adjoint(np.ones(self.design.shape[0]))
+        self.design.sweep(np.ones((1, self.design.shape[0])))

@@ -2,6 +2,7 @@
 
 import warnings
 from functools import partial
+from statistics import geometric_mean
 
 import numpy as np
 
@@ -82,10 +83,10 @@ class Querying:
     def setup(self, scheme):
         needs("onebit")
         self.signal = unit_signal(1000, 10, np.random.default_rng(0))
-        self.result = self._run(scheme)
+        self._run(scheme)
 
-    def _run(self, scheme):
-        flips = np.random.default_rng(1)
+    def _run(self, scheme, seed=1):
+        flips = np.random.default_rng(seed)
         oracle = partial(fastiht.onebit.measure, signal=self.signal, flip=0.1, seed=flips)
         if scheme == "active":
             return fastiht.onebit.active(oracle, 1000, 600, seed=0)
@@ -94,5 +95,7 @@ class Querying:
     def time_run(self, scheme):
         self._run(scheme)
 
-    def track_error(self, _):
-        return relative_error(self.result.coef, self.signal)
+    def track_error(self, scheme):
+        """A geometric mean, since rounding alone can double the error of one run of `active`."""
+        runs = (self._run(scheme, seed) for seed in range(100 if scheme == "active" else 1))
+        return geometric_mean(relative_error(run.coef, self.signal) for run in runs)

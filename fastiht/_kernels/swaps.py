@@ -270,6 +270,29 @@ def _swap_groups(
             _restore_signs(table, members, fixed, feasible)
 
 
+@subroutine
+def _try_swap(
+    table: Floats,
+    members: Indices,
+    gram: Gram,
+    fixed: int,
+    least: float,
+    slot: int,
+    j: int,
+    rules: Rules,
+) -> float:
+    """Return what a swap truly gains under signs, by making it on a copy."""
+    trial, tried, m = rules[TRIAL], rules[TRIED], rules[LABELS].size
+    for entry in range(table.size):
+        trial.flat[entry] = table.flat[entry]
+    for entry in range(members.size):
+        tried[entry] = members[entry]
+    _swap_groups(trial, tried, gram, fixed, least, slot, j, rules)
+    _restore_signs(table, members, fixed, rules[FEASIBLE])  # only to reset FEASIBLE
+    members[WORK] = tried[WORK] + table.size
+    return table[CORRELATION, m] - trial[CORRELATION, m]
+
+
 @kernel
 def rivals(
     table: Floats,
@@ -286,23 +309,12 @@ def rivals(
         _survey_groups(table, members, gram, rules)
     for offset in range(entrants.size):
         slot = size + 1 - entrants.size + offset
-        entrants[offset], gains[offset] = _price(table, members, m, slot, m + 1, 0.0, least, rules)
-
-
-@subroutine
-def _price(
-    table: Floats,
-    members: Indices,
-    m: int,
-    slot: int,
-    most: int,
-    least: float,
-    bar: float,
-    rules: Rules,
-) -> tuple[int, float]:
-    if rules is not None:
-        return _best_group(table, members, slot, most, least, bar, rules)
-    return _best_entrant(table, members[SIZE], m, slot, bar) if slot < most else (-1, 0.0)
+        if rules is None:
+            entrants[offset], gains[offset] = _best_entrant(table, size, m, slot, least)
+        else:
+            entrants[offset], gains[offset] = _best_group(
+                table, members, slot, m, 0.0, least, rules
+            )
 
 
 @kernel
@@ -327,30 +339,27 @@ def descend(
     for made in range(moves):
         if members[WORK] > deadline:
             return -made
-        size, leaver, best = members[SIZE], -1, least
+        size, leaver, entrant, best = members[SIZE], -1, -1, least
         if rules is not None:
             _restore_signs(table, members, fixed, rules[FEASIBLE])
             if members[SIZE] < size:
                 continue
             _survey_groups(table, members, gram[1], rules)
-        entrant, _ = _price(table, members, m, size, most, least, least, rules)
+            entrant, _ = _best_group(table, members, size, most, least, least, rules)
+        elif size < most:
+            entrant, _ = _best_entrant(table, size, m, size, least)
         for slot in range(fixed, size if entrant < 0 else fixed):
             if 2 * table[slot, m] * table[slot, m] < least * table[slot, m + 1 + slot]:
                 leaver, entrant = slot, -1  # it explains nothing
                 break
             members[WORK] += m
-            candidate, gain = _price(table, members, m, slot, max(most, size), least, best, rules)
-            if rules is not None and candidate >= 0 and rules[FEASIBLE].size:
-                trial, tried = rules[TRIAL], rules[TRIED]
-                for row in range(len(table)):
-                    for j in range(table.shape[1]):
-                        trial[row, j] = table[row, j]
-                for row in range(members.size):
-                    tried[row] = members[row]
-                _swap_groups(trial, tried, gram, fixed, least, slot, candidate, rules)
-                gain, members[WORK] = table[CORRELATION, m] - trial[CORRELATION, m], tried[WORK]
-                candidate = candidate if gain > best * CLEARLY else -1
-                _restore_signs(table, members, fixed, rules[FEASIBLE])  # only to reset FEASIBLE
+            if rules is None:
+                candidate, gain = _best_entrant(table, size, m, slot, best)
+            else:
+                candidate, gain = _best_group(table, members, slot, most, least, best, rules)
+                if candidate >= 0 and rules[FEASIBLE].size:
+                    gain = _try_swap(table, members, gram, fixed, least, slot, candidate, rules)
+                    candidate = candidate if gain > best * CLEARLY else -1
             if candidate >= 0:
                 leaver, entrant, best = slot, candidate, gain
         if leaver < 0 and entrant < 0:
