@@ -73,7 +73,6 @@ SWITCHES = {
     },
     hard.thresholding: {
         "forecasts": ("thresholding.sparse._FORECAST_ENTRIES", inf),
-        "letting columns go": ("thresholding.sparse._PRUNING_PERIOD", inf),
         "recalling earlier passes": ("thresholding.rank._RECALL_ENTRIES", inf),
     },
 }
@@ -86,7 +85,7 @@ def without(name, value):
 
 def ablation(options):
     """Each figure is that without the heuristic over that with it, on one thread."""
-    yield "Family", "Without", "Cases", "Worse", "Better", "Error", "Time", "Slowest kind"
+    yield "Family", "Without", "Cases", "Worse", "Better", "Error", "Sweeps", "Time", "Slowest kind"
     for family, switches in SWITCHES.items():
         label = family.__name__.replace("_", " ")
         chosen = {n: s for n, s in switches.items() if re.search(options.match, f"{label}: {n}")}
@@ -94,8 +93,7 @@ def ablation(options):
         runs, kinds = defaultdict(list), []
         with fastiht.threads(1), threadpool_limits(1):
             for kind, call, truth in family(generator) if chosen else ():
-                if kind not in kinds:
-                    call()  # this compiles
+                call()  # this compiles, and brings X into the cache as it will be for the others
                 kinds.append(kind)
                 spend = 0.2 if family in (hard.workloads, hard.thresholding) else 1e-9
                 whole = _run(call, truth, spend)
@@ -103,19 +101,19 @@ def ablation(options):
                     with without(*switch):
                         runs[name].append(_run(call, truth, spend) / whole)
         for name, ratios in runs.items():
-            loss, error, time = np.log(ratios).T
+            loss, error, sweeps, time = np.log(ratios).T
             by_kind = {kind: time[np.equal(kinds, kind)].mean() for kind in kinds}
             slowest = max(by_kind, key=by_kind.get)
             counts = len(kinds), np.sum(loss > 1e-3), np.sum(loss < -1e-3)
-            means = np.exp([np.nanmean(error), time.mean()])
+            means = np.exp([np.nanmean(error), sweeps.mean(), time.mean()])
             yield label, name, *counts, *means, f"{slowest}, {np.exp(by_kind[slowest]):.2f}"
 
 
 def _run(call, truth, spend):
-    """Return the loss, the error, and the time. Floors keep rounding out of a ratio."""
+    """Return the loss, error, sweeps and time. Floors keep rounding out of a ratio."""
     spent, result = seconds(call, spend, 0)
     error = np.nan if truth is None else relative_error(result.coef, truth)
-    return np.array([result.loss + 1e-12, error + 1e-3, spent])
+    return np.array([result.loss + 1e-12, error + 1e-3, result.n_sweeps, spent])
 
 
 SECTIONS = [ablation]

@@ -16,8 +16,6 @@ from fastiht.losses import Evaluation, Loss
 
 # Gathering a column costs as much as sweeping about this many.
 _GATHER_COST = 24
-# Columns outside the support are let go this often, when their upkeep has cost a new gather.
-_PRUNING_PERIOD = 16
 # A sweep also takes in guesses at the slopes this many iterations ahead, where that is free.
 _FORECASTS = (1, 2, 5)
 # Those guesses pay once a sweep costs more than they do: this many entries, and columns per k.
@@ -104,8 +102,6 @@ class SparseThresholding(HardThresholding):
 
     def _keep(self, trial: Trial) -> None:
         self._coef[self._moved], self._gradient = trial.after, None
-        if self._iteration % _PRUNING_PERIOD == 0:
-            self._hold(self._moved[:0])
 
     def _swept_move(self) -> _Move | None:
         if self._gradient is None:
