@@ -65,6 +65,8 @@ SWITCHES = {
     hard.posterior: {
         "probes": ("posterior.sign_recovery.PROBES", 0),
         "evening out rows": ("_views.signed._DISPROPORTION", inf),
+        "allowing for a shared factor": ("posterior.sign_recovery._MEDIAN_SIZE", 1e-9),
+        "keeping doubtful columns": ("posterior.sign_recovery._UNCLEAR", inf),
         "stopping when the mean rests": ("posterior.sign_recovery._UNMOVED", 0),
         "dropping hopeless columns at once": ("posterior.sign_recovery._HOPELESS", -inf),
         "shorter later updates": ("posterior.propagation._DECAY", 1),

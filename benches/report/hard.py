@@ -112,12 +112,14 @@ def _completions(generator, rank, condition, ratio, noise):
 
 def posterior(generator):
     sizes = [(600, 400, 6), (1000, 3000, 15), (500, 1000, 40)]
-    kinds = (*_RANDOM, "skewed", "uneven rows", "repeated rows")
+    kinds = (*_RANDOM, "skewed", "uneven rows", "repeated rows", "one factor")
     for size, columns, flip in product(sizes, kinds, (0, 0.05, 0.1, 0.2)):
         n, d, k = (odd(generator, side) for side in size)
         X, coef = problems.array(generator, n, d, columns), problems.unit_signal(d, k, generator)
-        if flip == 0.1:  # entries that fall as 1 / j
-            coef = generator.permutation(np.sqrt(6) / np.pi / np.arange(1, d + 1))
+        if flip == 0.1:  # no entry is zero
+            coef = generator.permutation(np.arange(1.0, d + 1) ** -generator.choice([0.6, 1]))
+            coef /= np.linalg.norm(coef)
+        X = X + 4 * generator.standard_normal((n, 1)) if columns == "one factor" else X
         X = X * generator.lognormal(0, 3, (n, 1)) if columns == "uneven rows" else X
         X = X[np.arange(n) // 4] if columns == "repeated rows" else X
         y = onebit.measure(X, coef, flip=flip, seed=generator)

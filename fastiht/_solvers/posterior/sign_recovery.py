@@ -35,15 +35,17 @@ _FIRST_COUNT = 5
 # The posterior settles to this share of its spread, and to a rougher one while it is pruned.
 _FINE = 0.05
 _ROUGH = 0.15
-# A column belongs in the block above these log odds, a probability of 0.05, and in the answer
-# above 0.
-_POSSIBLE = -3
+# A column belongs in the block above the first log odds, and in the answer above 0. But where
+# those under 0 hold so many nonzeros between them that no support is clear, above the second.
+_POSSIBLE, _PLAUSIBLE, _UNCLEAR = -3, -1.4, 2
 # A new block that moves the mean by less than this share of its spread has added nothing.
 _UNMOVED = 0.3
 # The search is going round in circles once a support has come up more often than this.
 _VISITS = 2
 # Columns under these log odds are dropped all at once.
 _HOPELESS = -4
+# The median magnitude of a standard Gaussian.
+_MEDIAN_SIZE = 0.6745
 
 
 class SignRecovery:
@@ -117,7 +119,7 @@ class SignRecovery:
             posterior.settle(_FINE)
             return False
         pull, close = self._sweep()
-        precision = float(posterior.slope.dot(posterior.slope))  # that the rows lend an outsider
+        precision = _outside_precision(pull, posterior.slope)
         odds = posterior.log_odds_of(precision, pull)
         odds[self._columns.constant] = np.inf  # it may be needed only to offset the others' means
         odds[self._columns.scale == 0] = odds[held] = -np.inf
@@ -195,10 +197,22 @@ class SignRecovery:
         have gone.
         """
         posterior = self._posterior
+        doubtful = expit(posterior.log_odds[posterior.log_odds < 0]).sum()
+        bar = _PLAUSIBLE if doubtful > _UNCLEAR else 0
         while size := posterior.indices.size:
-            unlikely, hopeless = (int((posterior.log_odds < o).sum()) for o in (0, _HOPELESS))
+            unlikely, hopeless = (int((posterior.log_odds < o).sum()) for o in (bar, _HOPELESS))
             leaving = max(hopeless, (max(unlikely, size - self._k) + 1) // 2)
             if not min(leaving, size - 1):
                 return
             posterior.keep(largest(posterior.log_odds, max(1, size - leaving)))
             posterior.settle(_ROUGH)
+
+
+def _outside_precision(pull: Floats, slope: Floats) -> float:
+    """Return the precision that the rows lend an outsider, which is also the variance of its pull.
+
+    Where the block spans a factor that all columns share, it is far below that of independent ones.
+    """
+    independent, sizes = float(slope.dot(slope)), np.abs(pull[pull != 0])
+    found = np.median(sizes / _MEDIAN_SIZE) ** 2 if sizes.size >= _NARROWEST else np.inf
+    return float(found) if found < independent / 2 else independent

@@ -127,3 +127,14 @@ def test_recover_can_be_stopped_or_cut_short(sign_problem):
     with pytest.warns(ConvergenceWarning):
         cut = onebit.recover(X, y, 3, max_iter=1)
     assert stopped.support.size == cut.support.size == 3
+
+
+def test_small_nonzeros_are_found_under_a_strong_shared_factor(sign_problem):
+    errors = []
+    for seed in range(8):
+        X, _, signal = sign_problem(seed, k=5)
+        X += 4 * np.random.default_rng([seed, 1]).standard_normal((1000, 1))
+        errors.append(
+            error(onebit.recover(X, onebit.measure(X, signal, flip=0.02, seed=0)), signal)
+        )
+    assert np.mean(errors) < 0.09
