@@ -16,6 +16,7 @@ nav:
   - The papers' claims: papers.md
   - Performance: performance.md
   - Survey of every call: survey.md
+  - What each heuristic buys: ablation.md
   - Tracking speed with asv: benchmarks.md
   - Architecture: architecture.md
   - API reference: api.md
