@@ -10,6 +10,7 @@ nav:
   - Low-rank recovery: low-rank.md
   - One-bit recovery: onebit.md
   - Large data: large-data.md
+  - Genotypes: genotypes.md
   - Inputs, threads and limits: inputs.md
   - Plots: plots.md
   - Moving from other libraries: moving.md

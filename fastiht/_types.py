@@ -13,6 +13,33 @@ Labels = NDArray[np.object_]
 EPSILON = float(np.finfo(np.float64).eps)
 
 
+class Samples(NamedTuple):
+    """The rows of some genotypes: their positions in the file, and their IDs."""
+
+    rows: Indices
+    family_ids: Labels
+    ids: Labels
+    ids_in_file: Labels
+
+
+class Variants(NamedTuple):
+    """The columns of some genotypes. ``means`` fill the missing calls, and are NaN if all are."""
+
+    ids: Labels
+    chromosomes: Labels
+    positions: Indices
+    counted_alleles: Labels
+    other_alleles: Labels
+    means: Floats
+
+
+class ColumnLabels(NamedTuple):
+    """What a result keeps in order to know its columns in another X."""
+
+    names: Labels | None = None
+    variants: Variants | None = None
+
+
 class Moments(NamedTuple):
     """Each column's mean, and its norm after centring and before."""
 

@@ -6,14 +6,14 @@ from typing import Any
 
 from fastiht._inputs.arguments import Controls, as_matrix_start
 from fastiht._inputs.arrays import as_response
-from fastiht._inputs.labels import column_names
+from fastiht._inputs.frames import column_names, in_memory
 from fastiht._inputs.observed import as_observed
 from fastiht._inputs.options import as_number, as_rank
 from fastiht._solvers.driver import drive
 from fastiht._solvers.low_rank.descent import FactorDescent
 from fastiht._solvers.low_rank.objective import Objective
 from fastiht._solvers.low_rank.separation import WatchedDescent
-from fastiht._types import Factors, Labels
+from fastiht._types import ColumnLabels, Factors
 from fastiht._views.measurements import Entries, Measurements, Sensing
 from fastiht.designs import as_design
 from fastiht.exceptions import AnyResult, warn_if_unconverged
@@ -80,8 +80,8 @@ def solve_low_rank(
     True
     """
     sensing = Sensing(as_design(X, stack=True), shape)
-    response = as_response(y, X, (sensing.design.shape[0], *sensing.shape))
-    objective, names = as_loss(loss, link, response), sensing.design.labels()
+    response = as_response(y, sensing.design.row_labels, (sensing.design.shape[0], *sensing.shape))
+    objective, labels = as_loss(loss, link, response), sensing.design.labels()
     controls = Controls.checked(max_iter, tol, callback, progress)
     size = as_rank(rank, sensing.shape)
     sensing.design.check_adjoint()
@@ -90,7 +90,7 @@ def solve_low_rank(
         return LowRankResult(*run, factors)
 
     return warn_if_unconverged(
-        _solve(sensing, objective, size, l2, nuclear, init, controls, names, build)
+        _solve(sensing, objective, size, l2, nuclear, init, controls, labels, build)
     )
 
 
@@ -133,7 +133,7 @@ def complete_matrix(
     >>> fastiht.complete_matrix(observed, 1).predict([1, 2], [1, 0]).round(3)
     array([4., 3.])
     """
-    stored, size = as_observed(observed, rank)
+    stored, size = as_observed(observed := in_memory(observed), rank)
     controls = Controls.checked(max_iter, tol, callback, progress)
     entries, objective = Entries(stored), as_loss(loss, link, stored.values, name="observed")
     lacking = entries.underobserved(size)
@@ -141,9 +141,9 @@ def complete_matrix(
     def build(run: Run, factors: Factors) -> CompletionResult:
         return CompletionResult(*run, factors, *lacking)
 
-    names = column_names(observed)
+    labels = ColumnLabels(column_names(observed))
     return warn_if_unconverged(
-        _solve(entries, objective, size, l2, nuclear, init, controls, names, build)
+        _solve(entries, objective, size, l2, nuclear, init, controls, labels, build)
     )
 
 
@@ -155,7 +155,7 @@ def _solve(
     nuclear: float,
     init: Any,
     controls: Controls,
-    names: Labels | None,
+    labels: ColumnLabels,
     build: Callable[[Run, Factors], AnyResult],
 ) -> AnyResult:
     objective = Objective(measurements, loss, as_number(l2, "l2"), as_number(nuclear, "nuclear"))
@@ -166,4 +166,4 @@ def _solve(
     begin = partial(
         WatchedDescent if watched else FactorDescent, objective, rank, start, controls.tol
     )
-    return drive(begin, lambda solver, run: build(run, solver.factors()), loss, controls, names)
+    return drive(begin, lambda solver, run: build(run, solver.factors()), loss, controls, labels)

@@ -11,12 +11,12 @@ import numpy as np
 from fastiht._inputs.arguments import Controls
 from fastiht._inputs.folds import Fold, as_folds
 from fastiht._inputs.options import as_choice, check_dense_size
-from fastiht._kernels.blas import serial_blas
+from fastiht._kernels.blas_limit import serial_blas
 from fastiht._solvers.path.criteria import count_observations
 from fastiht._solvers.path.fitting import PathFitting
 from fastiht._solvers.problem.checks import Problem
 from fastiht._solvers.progress import progress_bar
-from fastiht._types import Floats, Labels
+from fastiht._types import ColumnLabels, Floats, Labels
 from fastiht.exceptions import warn_if_unconverged
 from fastiht.links import Link
 from fastiht.results import Coefficients, Frozen, Run, SparseResult, Status
@@ -55,11 +55,15 @@ class Path(Frozen):
     cv_mean: Floats | None
     cv_se: Floats | None
     link: Link
-    feature_names: Labels | None
+    _labels: ColumnLabels
     n_sweeps: int
     _fits: tuple[tuple[Coefficients, Status], ...] = field(kw_only=True)
     _d: int = field(kw_only=True)
-    _labels: tuple[Labels | None, ...] = field(kw_only=True)
+    _covariate_names: Labels | None = field(kw_only=True)
+
+    @property
+    def feature_names(self) -> Labels | None:
+        return self._labels.names
 
     @property
     def max_k(self) -> int:
@@ -106,8 +110,8 @@ class Path(Frozen):
             raise IndexError(f"the path has sizes from 0 to {self.max_k}, not {k}")
         fit, status = self._fits[k]
         history = self.losses[[operator.index(k)]]
-        run = Run(self.link, self.feature_names, history, status, self.n_sweeps)
-        return fit.result(run, self._d, *self._labels)
+        run = Run(self.link, self._labels, history, status, self.n_sweeps)
+        return fit.result(run, self._d, self._covariate_names)
 
     def __repr__(self) -> str:
         cv = "" if self.cv_mean is None else f", cv picks {self.best_k('cv')}"
@@ -205,7 +209,7 @@ def sparse_path(
             counting_sweeps + fitting.n_sweeps,
             _fits=tuple((problem.reported(final.coefficients), final.status) for final in finals),
             _d=problem.design.given_shape[1],
-            _labels=(problem.covariate_names, problem.design.counted_alleles),
+            _covariate_names=problem.covariate_names,
         )
     for k in [k for k, final in enumerate(finals) if not final.status.is_converged][:1]:
         warn_if_unconverged(path[k])

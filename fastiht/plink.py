@@ -1,40 +1,36 @@
 """Reading PLINK 1 file sets."""
 
 import os
-import warnings
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
-from fastiht._types import Floats, Labels
-from fastiht.designs.genotypes import Genotypes, Samples
+from fastiht._inputs.plink_text import read_bim, read_fam
+from fastiht._types import Floats, Samples, Variants
+from fastiht.designs.genotypes import Genotypes, Packed, with_own_means
 
 _MAGIC = b"\x6c\x1b"
 _BY_VARIANT = b"\x01"
-_MISSING_WORDS = ("na", "nan", ".")
-_MISSING_NUMBER = -9
 
 
-def read_plink(path: str | os.PathLike[str]) -> Genotypes:
+def read_plink(path: str | os.PathLike[str] | Iterable[str | os.PathLike[str]]) -> Genotypes:
     """Open a ``.bed``, ``.bim`` and ``.fam`` file as a design that every solver accepts.
 
     The genotypes stay in the file, at two bits each. Entry (i, j) is sample i's number of copies of
-    variant j's first allele, A1, in the fifth column of the ``.bim`` file. A missing call is
-    replaced by the variant's mean.
+    variant j's first allele, A1. A missing call is replaced by the variant's mean.
 
     Parameters
     ----------
-    path : str or path
-        The name that the three files share, or any one of them.
+    path : str or path, or a list of them
+        The name that the three files share, or any one of them. Several file sets, such as one for
+        each chromosome, are read side by side, and must list the same samples in the same order.
 
     Returns
     -------
     Genotypes
-        It has ``phenotype``, ``sample_ids``, ``family_ids``, ``variant_ids`` and
-        ``counted_alleles``. A phenotype of ``NA`` or -9 is NaN, and ``phenotyped()`` leaves those
-        samples out. Controls and cases, which PLINK codes as 1 and 2 with 0 for missing, become 0
-        and 1.
+        A phenotype of ``NA`` or -9 is NaN, and ``phenotyped()`` leaves those samples out. Controls
+        and cases, which PLINK codes as 1 and 2 with 0 for missing, become 0 and 1.
 
     Examples
     --------
@@ -48,14 +44,50 @@ def read_plink(path: str | os.PathLike[str]) -> Genotypes:
     ...     X.toarray().tolist(), X.phenotype.tolist()
     ([[2.0], [1.0]], [1.5, nan])
     """
+    paths = [path] if isinstance(path, str | os.PathLike) else [*path]
+    if not paths:
+        raise ValueError("path is an empty list; it must name at least one file set")
+    fams, samples, phenotypes, variants, files = zip(*map(_read_set, paths), strict=True)
+    joined = Variants._make(map(np.concatenate, zip(*variants, strict=True)))
+    phenotype = _shared_phenotype(fams, samples, phenotypes)
+    return with_own_means(
+        Genotypes(files, np.arange(joined.ids.size), samples[0], phenotype, joined)
+    )
+
+
+def _read_set(path: str | os.PathLike[str]) -> tuple[Path, Samples, Floats, Variants, Packed]:
     stem = Path(path)
     stem = stem.with_suffix("") if stem.suffix in (".bed", ".bim", ".fam") else stem
     bed, bim, fam = (Path(f"{stem}.{suffix}") for suffix in ("bed", "bim", "fam"))
     _check_magic(bed)
-    families, ids, phenotype = _read_columns(fam, (0, 1, 5))
-    variants, alleles, _ = _read_columns(bim, (1, 4, 5))
-    samples = Samples(np.arange(ids.size), families, ids, _as_phenotype(phenotype, ids, fam))
-    return Genotypes(_map(bed, fam, ids.size, bim, variants.size), samples, variants, alleles)
+    (samples, phenotype), variants = read_fam(fam), read_bim(bim)
+    return fam, samples, phenotype, variants, _map(bed, fam, phenotype.size, bim, variants.ids.size)
+
+
+def _shared_phenotype(
+    fams: tuple[Path, ...], lists: tuple[Samples, ...], phenotypes: tuple[Floats, ...]
+) -> Floats:
+    """Refuse file sets whose samples differ. A phenotype may be missing from some of them."""
+    first, shared = lists[0], phenotypes[0]
+    for fam, samples, phenotype in zip(fams[1:], lists[1:], phenotypes[1:], strict=True):
+        rule = "file sets that are read as one must list the same samples in the same order"
+        if phenotype.size != shared.size:
+            raise ValueError(
+                f"{fam} has {phenotype.size:,} samples, but {fams[0]} has {shared.size:,}; {rule}"
+            )
+        strangers = (samples.ids != first.ids) | (samples.family_ids != first.family_ids)
+        for i in np.flatnonzero(strangers)[:1]:
+            raise ValueError(
+                f"sample {i + 1} is {samples.family_ids[i]} {samples.ids[i]} in {fam}, but "
+                f"{first.family_ids[i]} {first.ids[i]} in {fams[0]}; {rule}"
+            )
+        for i in np.flatnonzero(np.abs(phenotype - shared) > 0)[:1]:
+            raise ValueError(
+                f"{fam} gives sample {i + 1} ({first.ids[i]}) another phenotype than an earlier "
+                "file set does"
+            )
+        shared = np.fmax(shared, phenotype)
+    return shared
 
 
 def _check_magic(bed: Path) -> None:
@@ -73,41 +105,7 @@ def _check_magic(bed: Path) -> None:
         )
 
 
-def _read_columns(path: Path, columns: tuple[int, ...]) -> list[Labels]:
-    try:
-        with path.open(encoding="utf-8-sig") as file, warnings.catch_warnings(action="ignore"):
-            table = np.loadtxt(file, object, None, usecols=columns, ndmin=2, quotechar='"')
-    except ValueError as error:
-        raise ValueError(
-            f"{path} must be UTF-8 text with at least six columns, split by spaces or tabs: {error}"
-        ) from error
-    if not table.size:
-        raise ValueError(f"{path} is empty")
-    return [column.copy() for column in table.T]
-
-
-def _as_phenotype(texts: Labels, ids: Labels, fam: Path) -> Floats:
-    values = np.full(texts.size, np.nan)
-    for i, text in enumerate(texts):
-        try:
-            values[i] = np.nan if text.lower() in _MISSING_WORDS else float(text)
-        except ValueError:
-            values[i] = np.inf
-    for position in np.flatnonzero(np.isinf(values))[:1]:
-        raise ValueError(
-            f"{fam} gives sample {position + 1} ({ids[position]}) the phenotype "
-            f"{texts[position]!r}, which is not a number, NA or -9; the file must have no header, "
-            "and a point for decimals"
-        )
-    values[values == _MISSING_NUMBER] = np.nan
-    levels = set(values[~np.isnan(values)].tolist())
-    # With both 0 and 1 but no 2, they are the classes already.
-    if levels <= {0, 1, 2} and levels != {0, 1}:
-        return np.where(values == 0, np.nan, values - 1)
-    return values
-
-
-def _map(bed: Path, fam: Path, n: int, bim: Path, d: int) -> NDArray[np.uint8]:
+def _map(bed: Path, fam: Path, n: int, bim: Path, d: int) -> Packed:
     width, size = -(-n // 4), bed.stat().st_size
     if size != 3 + d * width:
         raise ValueError(

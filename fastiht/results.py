@@ -12,8 +12,9 @@ from fastiht._inputs.labels import check_same_columns
 from fastiht._inputs.observed import as_positions
 from fastiht._inputs.options import check_dense_size
 from fastiht._inputs.terms import as_covariates, as_row_values
+from fastiht._inputs.variants import Match, match_variants
 from fastiht._kernels.factored import entries_at
-from fastiht._types import Factors, Floats, Indices, Labels
+from fastiht._types import ColumnLabels, Factors, Floats, Indices, Labels, Variants
 from fastiht._views.measurements import Sensing
 from fastiht.designs import Backend, as_design
 from fastiht.links import IDENTITY, Link
@@ -39,7 +40,7 @@ class Run(NamedTuple):
     """The fields that every `Result` begins with."""
 
     link: Link
-    feature_names: Labels | None
+    labels: ColumnLabels
     history: Floats
     status: Status
     n_sweeps: int
@@ -58,19 +59,21 @@ class Coefficients(NamedTuple):
         coef[self.support] = self.values
         return coef
 
-    def result(self, run: Run, d: int, *labels: Labels | None) -> "SparseResult":
-        """Return the whole result, given the covariates' names and any counted alleles."""
-        return SparseResult(*run, self.dense(d), self.intercept, self.covariate_coef, *labels)
+    def result(self, run: Run, d: int, names: Labels | None) -> "SparseResult":
+        """Return the whole result, given the covariates' names."""
+        return SparseResult(*run, self.dense(d), self.intercept, self.covariate_coef, names)
 
 
 class Frozen:
     """Makes the arrays of a frozen dataclass read-only."""
 
     def __post_init__(self) -> None:
-        for value in self.__dict__.values():
-            for array in value if isinstance(value, Factors) else (value,):
-                if isinstance(array, np.ndarray):
-                    array.setflags(write=False)
+        values = [*self.__dict__.values()]
+        for value in values:
+            if isinstance(value, np.ndarray):
+                value.setflags(write=False)
+            elif isinstance(value, Factors | ColumnLabels | Variants):
+                values.extend(value)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
@@ -86,7 +89,7 @@ class Result(Frozen):
     link : Link
         The link of the model.
     feature_names : ndarray or None
-        All the column labels of a data frame.
+        All the column labels of a data frame, or the IDs of genotypes' variants.
     history : ndarray of shape (n_iter,)
         The loss after each iteration.
     loss : float
@@ -100,10 +103,14 @@ class Result(Frozen):
     """
 
     link: Link
-    feature_names: Labels | None
+    _labels: ColumnLabels
     history: Floats
     status: Status
     n_sweeps: int
+
+    @property
+    def feature_names(self) -> Labels | None:
+        return self._labels.names
 
     @property
     def loss(self) -> float:
@@ -126,11 +133,33 @@ class Result(Frozen):
     def _describe(self) -> str:
         raise NotImplementedError
 
-    def _check_columns(self, design: Backend) -> None:
-        if not design.shape[0]:
-            raise ValueError(f"X is empty: it has shape {design.given_shape}")
-        if design.feature_names is not None and self.feature_names is not None:
-            check_same_columns(design.feature_names, self.feature_names, "X", "the fit")
+    def _match(self, design: Backend, wanted: Indices, d: int) -> Match:
+        """Find some of the fit's d columns in X. Only genotypes may hold them elsewhere."""
+        if self._labels.variants is not None and design.variants is not None and design.shape[0]:
+            return match_variants(self._labels.variants, wanted, design.variants)
+        self._check_columns(design, d)
+        return Match(wanted, np.ones(wanted.size), np.zeros(wanted.size))
+
+    def _check_columns(self, design: Backend, d: int) -> None:
+        shape, names = design.given_shape, self.feature_names
+        if not shape[0]:
+            raise ValueError(f"X is empty: it has shape {shape}")
+        if design.shape[1] != d * design.parts:
+            hint = "; X.T would fit" if shape[0] == d else ""
+            raise ValueError(f"X has shape {shape}, but the coefficients have shape {(d,)}{hint}")
+        if design.feature_names is not None and names is not None:
+            check_same_columns(design.feature_names, names, "X", "the fit")
+
+    def _product(self, design: Backend, coef: Floats) -> Floats:
+        """Return ``X @ coef``, wherever X holds the fit's columns."""
+        if design.variants is None:
+            self._check_columns(design, coef.size)
+            return _times(design, coef)
+        support = np.flatnonzero(coef)
+        (columns, signs, shifts), values = self._match(design, support, coef.size), coef[support]
+        coef = np.zeros(design.shape[1] // design.parts, coef.dtype)
+        np.add.at(coef, columns, signs * values)
+        return _times(design, coef) + (shifts * values).sum()
 
     def _mean(self, predictor: Floats) -> Floats:
         if is_complex(predictor):
@@ -141,6 +170,10 @@ class Result(Frozen):
         if np.isnan(mean).any():
             self.link.check(predictor)
         return mean
+
+
+def _times(design: Backend, coef: Floats) -> Floats:
+    return design @ coef if design.parts == 1 else paired(design @ interleaved(coef))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -160,7 +193,7 @@ class SparseResult(Result):
     covariate_names : ndarray or None
         Their labels, if they came in a data frame.
     counted_alleles : ndarray or None
-        For genotypes fitted by `solve_sparse` or `sparse_path`, the allele that each column counts.
+        For genotypes, the allele that each column counts.
 
     Examples
     --------
@@ -174,7 +207,11 @@ class SparseResult(Result):
     intercept: float = 0.0
     covariate_coef: Floats = field(default_factory=lambda: np.empty(0))
     covariate_names: Labels | None = None
-    counted_alleles: Labels | None = None
+
+    @property
+    def counted_alleles(self) -> Labels | None:
+        variants = self._labels.variants
+        return None if variants is None else variants.counted_alleles
 
     @cached_property
     def support(self) -> Indices:
@@ -189,35 +226,20 @@ class SparseResult(Result):
     def linear_predictor(self, X: Any, *, covariates: Any = None, offset: Any = None) -> Floats:
         """Return ``X @ coef + intercept + covariates @ covariate_coef + offset``.
 
-        A fit with covariates needs them here too. No offset means one of zero.
+        A fit with covariates needs them here too. No offset means one of zero. Genotypes of another
+        cohort need only the chosen variants, in any order and counting either allele.
         """
         design = as_design(X, real_form=is_complex(X) or is_complex(self.coef))
-        shape = design.given_shape
-        if shape[1] != self.coef.size:
-            hint = "; X.T would fit" if shape[0] == self.coef.size else ""
-            raise ValueError(
-                f"X has shape {shape}, but the coefficients have shape {self.coef.shape}{hint}"
-            )
-        self._check_columns(design)
-        if self.counted_alleles is not None and design.counted_alleles is not None:
-            ours, theirs = self.counted_alleles, design.counted_alleles
-            for j in self.support[ours[self.support] != theirs[self.support]][:1]:
-                raise ValueError(
-                    f"X counts allele {theirs[j]} of variant {j + 1}, but the fit counted "
-                    f"{ours[j]}; give both file sets the same A1, as with plink --a1-allele"
-                )
-        extra, names = as_covariates(covariates, X, None, shape)
+        predictor = self._product(design, self.coef) + self.intercept
+        shape, rows = design.given_shape, design.row_labels
+        extra, names = as_covariates(covariates, rows, None, shape)
         if (count := 0 if extra is None else len(extra)) != self.covariate_coef.size:
             raise ValueError(
                 f"the fit has {self.covariate_coef.size} covariates, but covariates= gives {count}"
             )
         if names is not None and self.covariate_names is not None:
             check_same_columns(names, self.covariate_names, "covariates", "the fit")
-        shift = as_row_values(offset, "offset", X, None, shape)
-        product = (
-            design @ self.coef if design.parts == 1 else paired(design @ interleaved(self.coef))
-        )
-        predictor = product + self.intercept
+        shift = as_row_values(offset, "offset", rows, None, shape)
         if extra is not None:
             predictor += np.einsum("j,ji->i", self.covariate_coef, extra)
         return predictor if shift is None else predictor + shift
@@ -290,9 +312,11 @@ class LowRankResult(_MatrixResult):
 
     def predict(self, X: Any) -> Floats:
         """Return the mean of y for X of shape (m, m1, m2), or flattened to (m, m1 · m2)."""
-        sensing = Sensing(as_design(X, stack=True), self.factors.shape)
-        self._check_columns(sensing.design)
-        return self._mean(sensing.measure(self.coef))
+        design = as_design(X, stack=True)
+        if design.variants is None or self._labels.variants is None:
+            Sensing(design, self.factors.shape)  # it checks the shape
+        coef = self.coef.ravel(design.order if design.stack else "C")
+        return self._mean(self._product(design, coef))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -112,8 +112,8 @@ def solve_sparse(
         search=search,
     )  # fmt: skip
     controls, design = Controls.checked(max_iter, tol, callback, progress), problem.design
-    d, names = design.given_shape[1], design.labels()
-    start = as_start(init, d, names, design.parts == 2)
+    d, labels = design.given_shape[1], design.labels()
+    start = as_start(init, d, labels.names, design.parts == 2)
     objective = problem.loss_on(rows := Rows(design.shape[0], problem.weights))
 
     def gather(init: Floats | None, earlier_sweeps: int = 0) -> WorkingSet:
@@ -128,7 +128,7 @@ def solve_sparse(
 
     def build(solver: WorkingSet | Escalation, run: Run) -> SparseResult:
         fit = problem.reported(solver.coefficients())
-        return fit.result(run, d, problem.covariate_names, design.counted_alleles)
+        return fit.result(run, d, problem.covariate_names)
 
     advice = UNSETTLED_BY_PRODUCTS if problem.starts_with_products else None
-    return warn_if_unconverged(drive(begin, build, objective, controls, names), advice)
+    return warn_if_unconverged(drive(begin, build, objective, controls, labels), advice)

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastiht._inputs.arrays import as_floats, as_matrix, check_finite
 from fastiht._inputs.options import as_count, as_number, as_rank
-from fastiht._kernels.blas import serial_blas
+from fastiht._kernels.blas_limit import serial_blas
 from fastiht._solvers.subspace import truncate
 from fastiht._types import Factors
 

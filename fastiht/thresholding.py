@@ -93,8 +93,10 @@ def iht(
     if real_form and function is not IDENTITY:
         raise ValueError("complex X or y need the linear model, so link must be the identity")
     design = as_design(X, stack=True, real_form=real_form)
-    shape, names = design.given_shape, design.labels()
-    response, k, start = check_arguments(X, shape, names, y, k, init, real_form)
+    shape, labels = design.given_shape, design.labels()
+    response, k, start = check_arguments(
+        design.row_labels, shape, labels.names, y, k, init, real_form
+    )
     loss = SquaredLoss(response, function, parts=design.parts)
 
     def begin() -> RankThresholding | SparseThresholding | ProductThresholding:
@@ -109,4 +111,4 @@ def iht(
         result: Any = LowRankResult if design.stack else SparseResult
         return result(*run, paired(coef) if real_form else coef)
 
-    return warn_if_unconverged(drive(begin, build, loss, controls, names))
+    return warn_if_unconverged(drive(begin, build, loss, controls, labels))

@@ -1,5 +1,6 @@
 """Forks, workers, read-only installations, caches and Ctrl-C. Each runs in a new process."""
 
+import importlib.util
 import os
 import shutil
 import subprocess
@@ -65,6 +66,22 @@ def test_a_solve_while_the_interpreter_exits(run):
     ]
 
 
+@pytest.mark.skipif(not importlib.util.find_spec("jax"), reason="JAX is not installed")
+def test_a_sharded_array_of_jax(run):
+    script = """
+    import jax
+    from fastiht.designs.device import DeviceArray
+    shards = jax.NamedSharding(jax.make_mesh((4,), ["rows"]), jax.sharding.PartitionSpec("rows"))
+    stored, X = X, jax.device_put(X, shards)
+    print(solve() == expected)
+    jax.config.update("jax_enable_x64", True)
+    X = DeviceArray(jax.device_put(stored, shards))  # as on GPUs
+    print(solve() == expected)
+    """
+    four = {"XLA_FLAGS": "--xla_force_host_platform_device_count=4", "JAX_PLATFORMS": "cpu"}
+    assert run(PROBLEM, script, **four) == ["True", "True"]
+
+
 def test_numba_num_threads_limits_the_pool(run):
     script = "import threading; solve(); print(threading.active_count())"
     assert run(PROBLEM, script, NUMBA_NUM_THREADS="1") == ["1"]
@@ -96,6 +113,22 @@ def test_neither_importing_nor_a_second_process_compiles(run, tmp_path):
     cache = str(tmp_path / "cache")
     assert run(script, NUMBA_CACHE_DIR=cache) == ["0", "True"]
     assert run(script, NUMBA_CACHE_DIR=cache) == ["0", "False"]
+
+
+def test_a_damaged_cache_is_compiled_again_and_mended(run, tmp_path):
+    script = """
+    import fastiht
+    from numba.core.event import install_recorder
+    with install_recorder("numba:compile") as compiling:
+        print(fastiht.iht([[1, 2]], [4], 1).coef[1])
+    print(bool(compiling.buffer))
+    """
+    cache = {"NUMBA_CACHE_DIR": str(tmp_path)}
+    for pattern, kept in [("*.none", 0), ("*.nbi", 0), ("*.nbc", 99)]:
+        for path in tmp_path.rglob(pattern):
+            path.write_bytes(path.read_bytes()[:kept])
+        assert run(script, **cache) == ["2.0", "True"]
+    assert run(script, **cache) == ["2.0", "False"]
 
 
 @posix

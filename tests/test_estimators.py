@@ -4,10 +4,11 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import Ridge
-from sklearn.model_selection import GridSearchCV, KFold
-from sklearn.pipeline import make_pipeline
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_val_score
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import (
     check_dataframe_column_names_consistency,
@@ -109,7 +110,8 @@ def test_terms_whose_rows_are_in_another_order_than_y(estimator):
 
 
 def test_a_missing_extra_is_named(monkeypatch, clean):
-    monkeypatch.delitem(sys.modules, "fastiht.estimators")
+    for module in [name for name in sys.modules if name.startswith("fastiht.estimators")]:
+        monkeypatch.delitem(sys.modules, module)
     for module in ("sklearn.base", "tqdm.auto"):
         monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(ImportError, match="'sklearn' extra"):
@@ -122,3 +124,43 @@ def test_a_missing_extra_is_named(monkeypatch, clean):
 def test_a_frame_with_no_rows(estimator):
     with pytest.raises(ValueError, match="X is empty"):
         estimator(3).fit(pd.DataFrame(np.empty((0, 20))), np.empty(0, bool))
+
+
+@pytest.mark.parametrize("estimator", [IHTRegressor, IHTClassifier])
+@pytest.mark.parametrize("name", ["offset", "covariates"])
+def test_a_term_is_routed_to_score_or_refused(estimator, name):
+    generator = np.random.default_rng(0)
+    X, term = generator.standard_normal((400, 10)), 5 * generator.standard_normal(400)
+    y = 3 * X[:, 4] + term + generator.logistic(size=400)
+    y, model = y if estimator is IHTRegressor else y > 0, estimator(1)
+    options = {"params": {name: term}, "error_score": "raise"}
+    with sklearn.config_context(enable_metadata_routing=True):
+        for wrapped in (model, Pipeline([("first", "passthrough"), ("model", model)])):
+            assert cross_val_score(wrapped, X, y, **options).mean() > 0.85
+        search = GridSearchCV(model, {"n_nonzero_coefs": [0, 1]}).fit(X, y, **{name: term})
+        assert search.best_params_ == {"n_nonzero_coefs": 1}
+        with pytest.raises(ValueError, match=f"fitted with {name}="):
+            cross_val_score(
+                model, X, y, scoring="neg_brier_score" if y.dtype == bool else "r2", **options
+            )
+    with pytest.raises(ValueError, match="enable_metadata_routing"):
+        cross_val_score(model, X, y, **options)
+
+
+def test_an_offset_of_zero_gives_the_rate(clean):
+    model = IHTRegressor(3).fit(clean.X, clean.y + 7 * np.arange(60), offset=7 * np.arange(60))
+    assert_allclose(model.predict(clean.X, offset=0), clean.y)
+
+
+@pytest.mark.parametrize("estimator", [IHTRegressor, IHTClassifier])
+@pytest.mark.parametrize("cv", [GroupKFold(4), 4])
+def test_row_groups_keep_copies_out_of_the_held_out_folds(estimator, cv):
+    generator, groups = np.random.default_rng(0), np.arange(240) // 6
+    X, y = generator.standard_normal((40, 200))[groups], generator.integers(2, size=40)[groups]
+    assert estimator(cv=4, max_k=8).fit(X, y).n_nonzero_coefs_ > 4
+    assert estimator(cv=cv, max_k=8).fit(X, y, groups=groups).n_nonzero_coefs_ <= 2
+    with sklearn.config_context(enable_metadata_routing=True):
+        nested = {"cv": GroupKFold(2), "params": {"groups": groups}, "error_score": "raise"}
+        assert cross_val_score(estimator(cv=cv, max_k=2), X, y, **nested).mean() < 0.7
+    with pytest.raises(ValueError, match="groups of columns go to the constructor"):
+        estimator().fit(X, y, groups=np.arange(200))

@@ -36,7 +36,7 @@ class Controls(NamedTuple):
 
 
 def check_arguments(
-    X: object,
+    rows: Any,
     shape: tuple[int, ...],
     names: Labels | None,
     y: object,
@@ -45,16 +45,16 @@ def check_arguments(
     real_form: bool = False,
 ) -> tuple[Floats, int, Floats | None]:
     """Check y, k and ``init`` against an X of shape (n, d), or (n, m1, m2) where k is a rank."""
-    response = (as_complex_response if real_form else as_response)(y, X, shape)
+    response = (as_complex_response if real_form else as_response)(y, rows, shape)
     if len(shape) == 2:
         return response, as_sparsity(k, shape[1]), as_start(init, shape[1], names, real_form)
     start = as_matrix_start(init, shape[1:])
     return response, as_rank(k, shape[1:]), start.toarray() if isinstance(start, Factors) else start
 
 
-def check_signs(X: object, shape: tuple[int, ...], y: object) -> Floats:
+def check_signs(rows: Any, shape: tuple[int, ...], y: object) -> Floats:
     """Return one sign, −1 or +1, for each row of X."""
-    return as_signs(as_response(y, X, shape), "y")
+    return as_signs(as_response(y, rows, shape), "y")
 
 
 def check_measurement(

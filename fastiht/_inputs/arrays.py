@@ -1,19 +1,24 @@
 """Conversion of arrays, lists and data frames to float arrays."""
 
-from decimal import Decimal
-from numbers import Real
 from typing import Any, NoReturn
 
 import numpy as np
 import scipy
 
-from fastiht._inputs.devices import is_on_device, to_host
-from fastiht._inputs.labels import check_same_labels, check_same_rows, is_frame, pandas_index
-from fastiht._types import Floats, Labels
+from fastiht._inputs.devices import on_host
+from fastiht._inputs.frames import (
+    frame_values,
+    in_memory,
+    is_frame,
+    is_missing,
+    is_number,
+    is_series,
+)
+from fastiht._inputs.labels import check_same_labels, check_same_rows
+from fastiht._types import Floats, Labels, Samples
 
 # The loss squares y, so larger values would overflow it.
 LARGEST_RESPONSE = 1e153
-_NAMES_SHOWN = 10
 _KINDS = {"c": "complex numbers", "M": "dates", "m": "durations", "S": "text", "U": "text"}
 
 
@@ -38,9 +43,9 @@ def as_matrix(value: Any, name: str = "X", *, stack: bool = False) -> Floats:
     return matrix
 
 
-def as_response(y: Any, X: object, shape: tuple[int, ...], name: str = "y") -> Floats:
-    """Return a float64 copy of y, or of other values by row, checked against an X of this shape."""
-    response = as_vector(y, name)
+def as_response(y: Any, rows: Any, shape: tuple[int, ...], name: str = "y") -> Floats:
+    """Return a float64 copy of y, or of other values by row, for X's row labels and shape."""
+    response = as_vector(y := in_memory(y), name)
     if 0 in shape:
         raise ValueError(f"X is empty: X has shape {shape} and {name} has shape {response.shape}")
     if response.shape != shape[:1]:
@@ -52,8 +57,8 @@ def as_response(y: Any, X: object, shape: tuple[int, ...], name: str = "y") -> F
             f"{name} must have one entry per row of X, "
             f"but X has shape {shape} and {name} has shape {np.shape(y)}{hint}"
         )
-    check_same_rows(X, "X", y, name)
-    if name == "y" and hasattr(type(X), "phenotyped") and np.isnan(response).any():
+    check_same_rows(rows, "X", y, name)
+    if name == "y" and isinstance(rows, Samples) and np.isnan(response).any():
         raise ValueError(
             f"y[{np.isnan(response).argmax()}] is NaN or missing; X.phenotyped() leaves out the "
             "samples with no phenotype"
@@ -146,10 +151,10 @@ def _unwrap(value: Any, name: str) -> np.ndarray[Any, Any]:
         raise TypeError(
             f"{name} is a sparse matrix, which is not supported here; pass {name}.toarray()"
         )
-    if is_on_device(value):
-        return to_host(value)
-    if is_frame(value) or hasattr(value, "to_frame"):
-        return _from_frame(value, name)
+    value = on_host(in_memory(value))
+    if is_frame(value) or is_series(value):
+        return frame_values(value, name)
+    check_convertible(value, name)
     try:
         # np.ma also keeps the masks of the rows in a list, but it is slow on other input.
         listed = isinstance(value, list | tuple) and any(map(np.ma.is_masked, value))
@@ -162,53 +167,19 @@ def _unwrap(value: Any, name: str) -> np.ndarray[Any, Any]:
     return np.asarray(array)
 
 
-def _from_frame(frame: Any, name: str) -> np.ndarray[Any, Any]:
-    """Convert a pandas or Polars frame or series, with NaN for its missing values."""
-    if not is_frame(frame):
-        return _from_frame(frame.to_frame(name), name)[:, 0]
-    pandas = pandas_index(frame) is not None
-    dtypes = set(frame.dtypes.tolist() if pandas else frame.dtypes)
-    suspects = {dtype for dtype in dtypes if not _is_numeric(dtype)}
-    if suspects:
-        refused = [
-            f"{label!r} ({dtype})"
-            for j, (label, dtype) in enumerate(zip(frame.columns, frame.dtypes, strict=True))
-            if dtype in suspects
-            and not (
-                pandas and dtype == np.dtype(object) and all(map(_is_number, frame.iloc[:, j]))
-            )
-        ]
-        if refused:
-            more = f" and {len(refused) - _NAMES_SHOWN} more" if refused[_NAMES_SHOWN:] else ""
-            raise TypeError(
-                f"{name} must hold real numbers, but these columns do not: "
-                f"{', '.join(refused[:_NAMES_SHOWN])}{more}; drop them or encode them as numbers"
-            )
-        return np.asarray(frame, object)
-    if pandas:
-        single = all(dtype.type in (np.float16, np.float32) for dtype in dtypes)
-        return np.asarray(frame.to_numpy(np.float32 if single else np.float64))
-    return np.asarray(frame.to_numpy())
-
-
-def _is_numeric(dtype: Any) -> bool:
-    if hasattr(dtype, "is_numeric"):  # Polars
-        return bool(dtype.is_numeric()) or str(dtype) in ("Boolean", "Null")
-    return dtype.kind in "biuf"
-
-
-def is_missing(entry: object) -> bool:
-    return entry is None or type(entry).__name__ == "NAType"
-
-
-def _is_number(entry: object) -> bool:
-    return isinstance(entry, float | Real | Decimal | np.bool_) or is_missing(entry)
+def check_convertible(value: Any, name: str) -> None:
+    """Refuse a matrix, such as a sparse one of JAX, that NumPy would read entry by entry."""
+    if hasattr(value, "shape") and not (hasattr(value, "__array__") or type(value) is memoryview):
+        raise TypeError(
+            f"{name} is a {type(value).__name__}, which cannot be read as an array; convert it to "
+            f"one of NumPy{', or to a SciPy sparse array' if name in ('X', 'observed') else ''}"
+        )
 
 
 def _from_objects(array: np.ndarray[Any, Any], name: str) -> Floats:
     floats = np.empty(array.shape)
     for position, entry in np.ndenumerate(array):
-        if not _is_number(entry) or (entry is None and not position):
+        if not is_number(entry) or (entry is None and not position):
             raise TypeError(
                 f"{name} must hold real numbers, but {_entry(name, position)} is {entry!r:.80}"
             )

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastiht._inputs.arrays import as_coefficients, as_response
-from fastiht._inputs.devices import is_on_device, to_host
+from fastiht._inputs.devices import on_host
+from fastiht._inputs.frames import in_memory
 from fastiht._inputs.labels import check_same_labels, check_same_rows
 from fastiht._types import Floats, Labels
 
@@ -32,19 +33,19 @@ def is_complex(value: Any) -> bool:
     return not hasattr(type(value), "iterrows") and "complex" in str(getattr(value, "dtype", ""))
 
 
-def as_complex_response(y: Any, X: object, shape: tuple[int, ...]) -> Floats:
+def as_complex_response(y: Any, rows: Any, shape: tuple[int, ...]) -> Floats:
     """Like `as_response`, for the real form of a y that may be complex."""
-    check_same_rows(X, "X", y, "y")
+    check_same_rows(rows, "X", y, "y")
     if not is_complex(y):
-        return interleaved(as_response(y, X, shape))
-    values = to_host(y) if is_on_device(y) else y
-    real, imaginary = (as_response(part(values), X, shape) for part in (np.real, np.imag))
+        return interleaved(as_response(y, rows, shape))
+    values = on_host(in_memory(y))
+    real, imaginary = (as_response(part(values), None, shape) for part in (np.real, np.imag))
     return interleaved(real + 1j * imaginary)
 
 
 def as_complex_start(init: Any, d: int, names: Labels | None) -> Floats:
     """Like `as_coefficients`, for the real form of an ``init`` that may be complex."""
     check_same_labels(init, "init", names)
-    coef = getattr(init, "coef", init)
+    coef = on_host(getattr(init, "coef", init))
     real, imaginary = (as_coefficients(part(coef), "init", d, None) for part in (np.real, np.imag))
     return interleaved(real + 1j * imaginary)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastiht._inputs.devices import on_host
 from fastiht._inputs.options import as_count
 from fastiht._types import Floats
 
@@ -45,7 +46,7 @@ def _as_fold(pair: Any, name: str, present: np.ndarray[Any, Any]) -> Fold:
     if not hasattr(pair, "__len__") or len(pair) != 2:
         raise TypeError(f"{name} must be a pair (train, test) of row positions, got {pair!r:.80}")
     n, counts = present.size, []
-    for part, side in zip(map(np.asarray, pair), ("training", "test"), strict=True):
+    for part, side in zip(map(np.asarray, map(on_host, pair)), ("training", "test"), strict=True):
         rows = part.nonzero()[0] if part.dtype == bool and part.shape == (n,) else part
         if rows.size and not (
             rows.ndim == 1 and rows.dtype.kind in "iu" and 0 <= rows.min() <= rows.max() < n

@@ -4,18 +4,46 @@ from typing import Any
 
 import numpy as np
 
-from fastiht._types import Labels
+from fastiht._inputs.frames import pandas_index
+from fastiht._types import Labels, Samples
 
 
-def check_same_rows(first: object, name: str, second: object, other: str) -> None:
-    """Refuse to pair the rows of two pandas objects whose indexes differ."""
-    rows, entries = pandas_index(first), pandas_index(second)
-    if rows is not None and entries is not None and not rows.equals(entries):
-        raise ValueError(
-            f"{name} and {other} have different indexes, so their rows may not belong together; "
-            f"align them with {other}.loc[{name}.index], or pass {other}.to_numpy() to pair them "
-            "by position"
-        )
+def check_same_rows(rows: Any, name: str, value: object, other: str) -> None:
+    """Refuse a pandas object whose index differs from ``rows``: an index, samples or None."""
+    if rows is None or (index := pandas_index(value)) is None:
+        return
+    if isinstance(rows, Samples):
+        if len(index) != rows.ids.size or _follows(index, rows):
+            return
+        remedy = f"{other}.loc[{name}.sample_ids] if its index holds their IDs as text"
+    elif rows.equals(index):
+        return
+    else:
+        remedy = f"{other}.loc[{name}.index]"
+    raise ValueError(
+        f"{name} and {other} have different indexes, so their rows may not belong together; "
+        f"align them with {remedy}, or pass {other}.to_numpy() to pair them by position"
+    )
+
+
+def _follows(index: Any, samples: Samples) -> bool:
+    """Whether an index holds the samples' IDs in their order, or else only numbers the rows."""
+    numbered = index.dtype.kind in "iuf"
+    if numbered and index.name is None:
+        labels = index.to_numpy()
+        if (labels == np.arange(labels.size)).all() or (labels == samples.rows).all():
+            return True
+    levels = [index.get_level_values(level).tolist() for level in range(index.nlevels)]
+    own = samples.ids.tolist(), samples.family_ids.tolist()
+    if all(level in own or _as_ids(level) in map(_as_ids, own) for level in levels):
+        return True
+    known = set(_as_ids(samples.ids_in_file.tolist()))
+    return numbered and 2 * sum(label in known for label in _as_ids(levels[0])) <= len(index)
+
+
+def _as_ids(labels: list[Any]) -> list[str]:
+    """Return IDs in a form that survives their being read as numbers."""
+    return [str(label).removesuffix(".0").lstrip("0") for label in labels]
 
 
 def check_same_labels(value: object, name: str, names: Labels | None) -> None:
@@ -23,11 +51,6 @@ def check_same_labels(value: object, name: str, names: Labels | None) -> None:
     labels = getattr(value, "feature_names", pandas_index(value))
     if labels is not None and names is not None and set(labels) == set(names):
         check_same_columns(np.array(labels, dtype=object), names, name, "X")
-
-
-def column_names(X: Any) -> Labels | None:
-    """Return the column labels of a pandas or Polars frame."""
-    return np.array(X.columns, object) if is_frame(X) else None
 
 
 def check_same_columns(names: Labels, expected: Labels, name: str, other: str) -> None:
@@ -39,11 +62,3 @@ def check_same_columns(names: Labels, expected: Labels, name: str, other: str) -
                 f"{name} has columns {how} those of {other}: "
                 f"column {position} is {found!r}, not {wanted!r}"
             )
-
-
-def is_frame(value: Any) -> bool:
-    return hasattr(type(value), "to_numpy") and hasattr(type(value), "columns")
-
-
-def pandas_index(value: Any) -> Any:
-    return value.index if hasattr(value, "iloc") else None

@@ -6,6 +6,7 @@ import numpy as np
 import scipy
 
 from fastiht._inputs.arrays import as_float_entries, as_floats, check_response_size, refuse_entry
+from fastiht._inputs.frames import frame_values, is_frame
 from fastiht._inputs.options import as_indices, as_rank
 from fastiht._types import Floats, Indices
 
@@ -28,6 +29,8 @@ def as_observed(observed: Any, rank: object) -> tuple[Observed, int]:
 
     The checked rank follows. A problem that is too large is refused before it is converted.
     """
+    if is_frame(observed):
+        observed = frame_values(observed, "observed", missing=True)
     sparse = scipy.sparse.issparse(observed)
     matrix = observed if sparse else _with_nan_for_missing(observed)
     if matrix.ndim != 2:

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from fastiht._inputs.devices import on_host
+from fastiht._inputs.labels import check_same_rows
 from fastiht._types import Indices
 
 #: The largest array that is formed from a compact one, such as factors or a seed.
@@ -61,13 +63,29 @@ def as_shape(shape: object) -> tuple[int, int]:
 
 def as_indices(value: Any, name: str, size: int, things: str) -> Indices:
     """Return positions among ``size`` things. Negative ones count from the end."""
-    positions = np.asarray(value)
+    positions = np.asarray(on_host(value))
     if np.ma.is_masked(value) or (positions.size and positions.dtype.kind not in "iu"):
         found = "masked entries" if np.ma.is_masked(value) else positions.dtype
         raise TypeError(f"{name} must hold integer positions, got {found}")
     for position in positions[(positions < -size) | (positions >= size)][:1]:
         raise IndexError(f"{name} holds {position}, but the matrix has {size} {things}")
     return positions.astype(np.int64) % size
+
+
+def as_selection(key: Any, size: int, things: str, labels: Any = None) -> slice | Indices:
+    """Return the part of an axis that a slice, a mask or positions choose."""
+    if key is Ellipsis or isinstance(key, slice):
+        return slice(None) if key is Ellipsis else key
+    chosen = np.atleast_1d(on_host(key))
+    if chosen.dtype == bool and chosen.shape == (size,):
+        check_same_rows(labels, "X", key, "mask")
+        return np.flatnonzero(chosen)
+    if chosen.ndim > 1 or (chosen.size and chosen.dtype.kind not in "iu"):
+        raise IndexError(
+            f"choose {things} by a slice, by integer positions, or by a mask of {size} booleans "
+            f"such as np.isin gives; got {chosen.dtype} of shape {chosen.shape}"
+        )
+    return as_indices(chosen, "the index", size, things)
 
 
 def as_flag(value: object, name: str) -> bool:

@@ -4,17 +4,19 @@ from typing import Any
 
 import numpy as np
 
-from fastiht._inputs.arrays import as_floats, as_response, check_finite, is_missing
-from fastiht._inputs.labels import check_same_labels, check_same_rows, column_names
+from fastiht._inputs.arrays import as_floats, as_response, check_finite
+from fastiht._inputs.devices import on_host
+from fastiht._inputs.frames import column_names, in_memory, is_missing, pandas_index
+from fastiht._inputs.labels import check_same_labels, check_same_rows
 from fastiht._types import Floats, Indices, Labels
 
 # Each covariate is kept as a float64 row of X's width, and joins every Gram matrix.
 _MOST_COVARIATES = 2000
 
 
-def as_weights(weights: Any, X: object, y: object, shape: tuple[int, ...]) -> Floats | None:
+def as_weights(weights: Any, rows: Any, y: object, shape: tuple[int, ...]) -> Floats | None:
     """Return one weight for each row, of which some are positive and none negative."""
-    values = as_row_values(weights, "sample_weight", X, y, shape)
+    values = as_row_values(weights, "sample_weight", rows, y, shape)
     if values is None:
         return None
     for i in np.flatnonzero(values < 0)[:1]:
@@ -25,21 +27,23 @@ def as_weights(weights: Any, X: object, y: object, shape: tuple[int, ...]) -> Fl
 
 
 def as_row_values(
-    value: Any, name: str, X: object, y: object, shape: tuple[int, ...]
+    value: Any, name: str, rows: Any, y: object, shape: tuple[int, ...]
 ) -> Floats | None:
     """Return a finite number for each row of X; one number stands for all rows."""
     if value is None:
         return None
-    check_same_rows(y, "y", value, name)
-    return as_response(np.full(shape[0], value) if np.isscalar(value) else value, X, shape, name)
+    value = in_memory(value)
+    check_same_rows(pandas_index(y), "y", value, name)
+    return as_response(np.full(shape[0], value) if np.isscalar(value) else value, rows, shape, name)
 
 
 def as_covariates(
-    covariates: Any, X: object, y: object, shape: tuple[int, ...]
+    covariates: Any, rows: Any, y: object, shape: tuple[int, ...]
 ) -> tuple[Floats | None, Labels | None]:
     """Return the covariates as the rows of a float64 matrix, and their labels."""
     if covariates is None:
         return None, None
+    covariates = in_memory(covariates)
     matrix, names = as_floats(covariates, "covariates"), column_names(covariates)
     if matrix.ndim not in (1, 2) or len(matrix) != shape[0]:
         hint = "; covariates.T would fit" if matrix.shape[1:] == shape[:1] else ""
@@ -51,8 +55,8 @@ def as_covariates(
         raise ValueError(
             f"covariates may have at most {_MOST_COVARIATES:,} columns, got {matrix.shape[1]:,}"
         )
-    check_same_rows(X, "X", covariates, "covariates")
-    check_same_rows(y, "y", covariates, "covariates")
+    check_same_rows(rows, "X", covariates, "covariates")
+    check_same_rows(pandas_index(y), "y", covariates, "covariates")
     check_finite(matrix, "covariates", names)
     return np.array(matrix.T, np.float64, order="C", ndmin=2), names
 
@@ -61,7 +65,7 @@ def as_groups(groups: Any, d: int, names: Labels | None) -> Indices | None:
     """Return each column's group, numbered from 0 in order of first appearance."""
     if groups is None:
         return None
-    labels = np.asarray(groups, object)
+    labels = np.asarray(groups := on_host(in_memory(groups)), object)
     if labels.shape != (d,) or isinstance(labels[0], list | np.ndarray):
         raise ValueError(
             f"groups must hold one label for each of the {d} columns of X, as in [0, 0, 1, 2, 2], "

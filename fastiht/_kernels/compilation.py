@@ -1,9 +1,11 @@
 """The one place that says how kernels are compiled."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -16,12 +18,28 @@ _OPTIONS = {
 }
 
 
+class _Cache(FunctionCache):  # type: ignore[misc]
+    """Numba's cache, in which a damaged file or a full disk costs only the time to compile."""
+
+    def load_overload(self, *key: Any) -> Any:
+        try:
+            return super().load_overload(*key)
+        except Exception:  # unpickling can raise anything
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, *entry: Any) -> None:
+        with suppress(Exception):
+            super().save_overload(*entry)
+
+
 def kernel(function: Function) -> Function:
     """Compile ``function`` at its first call, and cache it on disk where that is possible."""
-    try:
-        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
-    except RuntimeError:  # no cache folder is writable
-        return cast(Function, numba.njit(**_OPTIONS)(function))
+    compiled = numba.njit(**_OPTIONS)(function)
+    with suppress(RuntimeError):  # no cache folder is writable
+        compiled._cache = _Cache(function)
+    return cast(Function, compiled)
 
 
 def subroutine(function: Function) -> Function:

@@ -1,7 +1,7 @@
-"""Kernels on PLINK's packed genotypes, for a span of the variants.
+"""Kernels on PLINK's packed genotypes, for some columns that lie in one file.
 
-A variant is a row of ``packed``. Each byte holds four samples, from its lowest two bits up. The
-codes 0, 2 and 3 mean two, one and no copies of the first allele, and 1 means a missing call.
+Column j is row ``lines[j]`` of ``packed``. Each byte holds four samples, from its lowest two bits
+up. The codes 0, 2 and 3 mean two, one and no copies of the first allele, and 1 a missing call.
 
 A vector over the samples is laid out in four *planes*, one for each place in a byte. To save a
 conversion, a byte b is written into the mantissa of 1.0, which makes 1 + b / 256. A mask then keeps
@@ -50,16 +50,21 @@ def _dot(fields: Bytes, planes: Floats, left: int, size: int) -> float:
 
 
 @kernel
-def count_calls(packed: Bytes, kept: Bytes, counts: Indices, top: int, bottom: int) -> None:
-    """Count each variant's three kinds of flag, among the samples whose bit is in ``kept``."""
-    for j in range(top, bottom):
+def count_calls(
+    packed: Bytes, columns: Indices, lines: Indices, kept: Bytes, counts: Indices
+) -> None:
+    """Add each column's three kinds of flag, among the samples whose bit is in ``kept``."""
+    for j in columns:
+        calls = packed[lines[j]]
         twos = ones = missing = np.int32(0)
         for b in range(Index(kept.size)):
-            two, one, none = _flags(packed[j, b])
+            two, one, none = _flags(calls[b])
             twos = np.int32(twos + _bits(Byte(two & kept[b])))
             ones = np.int32(ones + _bits(Byte(one & kept[b])))
             missing = np.int32(missing + _bits(Byte(none & kept[b])))
-        counts[0, j], counts[1, j], counts[2, j] = twos, ones, missing
+        counts[0, j] += twos
+        counts[1, j] += ones
+        counts[2, j] += missing
 
 
 @subroutine
@@ -71,14 +76,14 @@ def _bits(flags: Byte) -> Byte:
 @kernel
 def sweep_variants(
     packed: Bytes,
+    columns: Indices,
+    lines: Indices,
     filled: Floats,
     copies: bool,
     planes: Floats,
     scratch: Bytes,
     blank: Floats,
     out: Floats,
-    top: int,
-    bottom: int,
 ) -> None:
     """Add ``planes[p]`` times the variants to ``out[p]``. A missing call counts as ``filled[j]``.
 
@@ -86,19 +91,21 @@ def sweep_variants(
     the shape (2, TILE), and ``blank`` one entry for each vector.
     """
     ones = Byte(_LOW if copies else 0)
-    for first in range(top, bottom, _VARIANTS):
+    for first in range(0, columns.size, _VARIANTS):
         for left in range(0, packed.shape[1], TILE):
             size = min(TILE, packed.shape[1] - left)
             scratch[0] = 0
             # The blank variant takes the same path, so that a variant of zeros gives exactly zero.
-            for j in range(first - 1, min(first + _VARIANTS, bottom)):
-                for b in range(Index(size if j >= first else 0)):
-                    two, one, scratch[1, b] = _flags(packed[j, Index(left) + b])
+            for turn in range(first - 1, min(first + _VARIANTS, columns.size)):
+                j = Index(columns[Index(max(turn, first))])
+                line = Index(lines[j])
+                for b in range(Index(size if turn >= first else 0)):
+                    two, one, scratch[1, b] = _flags(packed[line, Index(left) + b])
                     scratch[0, b] = two + two + (one & ones)
                 for p in range(len(planes)):
-                    for kind in range(2 if j >= first and filled[j] else 1):
+                    for kind in range(2 if turn >= first and filled[j] else 1):
                         total = _dot(scratch[kind], planes[p], left, size)
-                        if j < first:
+                        if turn < first:
                             blank[p] = total
                         else:
                             out[p, j] += (total - blank[p]) * (filled[j] if kind else 1.0)
@@ -106,12 +113,18 @@ def sweep_variants(
 
 @kernel
 def add_variants(
-    packed: Bytes, variants: Indices, values: Floats, out: Floats, left: int, right: int
+    packed: Bytes,
+    columns: Indices,
+    lines: Indices,
+    values: Floats,
+    out: Floats,
+    left: int,
+    right: int,
 ) -> None:
-    """Add each variant's ``values``, by code, to a row of ``out``, or all to its only row."""
-    for position in range(variants.size):
-        j, row, value = variants[position], out[min(position, len(out) - 1)], values[position]
+    """Add each column's ``values``, by code, to its row of ``out``, or all to its only row."""
+    for j in columns:
+        line, row, value = lines[j], out[min(j, len(out) - 1)], values[j]
         for b in range(Index(left), Index(right)):
-            byte, i = packed[j, b], Index(4) * b
+            byte, i = packed[line, b], Index(4) * b
             for s in range(4):
                 row[i + Index(s)] += value[Index((byte >> (2 * s)) & 3)]

@@ -7,6 +7,7 @@ layer aborts when two Python threads enter it.
 import math
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -17,6 +18,8 @@ from typing import Any
 import numba
 
 from fastiht._inputs.options import as_count
+from fastiht._kernels.blas_limit import limit_this_thread
+from fastiht._kernels.quota import cpu_quota
 from fastiht._types import Indices
 
 # Waking a helper costs about as much as streaming this many entries from cache.
@@ -29,8 +32,8 @@ _limit: ContextVar[float] = ContextVar("fastiht_threads", default=math.inf)
 def threads(n: int) -> Iterator[None]:
     """Limit the kernel threads of the calls made inside a ``with`` block.
 
-    Without a limit, kernels use as many threads as the CPU affinity and
-    ``NUMBA_NUM_THREADS`` both allow. The limit binds the calling thread only, and results
+    Without a limit, kernels use as many threads as the CPU affinity, a container's quota and
+    ``NUMBA_NUM_THREADS`` all allow. The limit binds the calling thread only, and results
     are the same, bit for bit, at every thread count.
 
     Parameters
@@ -55,7 +58,7 @@ def threads(n: int) -> Iterator[None]:
 def thread_count() -> int:
     """Return the number of threads that a kernel may use now."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else math.inf
-    return int(min(cores, numba.config.NUMBA_NUM_THREADS, _limit.get()))
+    return int(min(cores, cpu_quota(), numba.config.NUMBA_NUM_THREADS, _limit.get()))
 
 
 def task_count(entries: int) -> int:
@@ -90,12 +93,13 @@ def run(function: Callable[..., object], calls: Sequence[tuple[Any, ...]]) -> No
         function(*calls[0])
         return
     n_helpers = min(len(calls), thread_count()) - 1
-    pending = iter(calls)
+    # Unlike an iterator, a deque is safe to share with no GIL. Each thread takes one None.
+    pending = deque([*calls, *[None] * (1 + n_helpers)])
     errors: list[Exception] = []
 
     def work() -> None:
         try:
-            for arguments in pending:
+            while (arguments := pending.popleft()) is not None:
                 function(*arguments)
         except Exception as error:
             errors.append(error)
@@ -104,8 +108,7 @@ def run(function: Callable[..., object], calls: Sequence[tuple[Any, ...]]) -> No
     try:
         work()
     finally:
-        for _ in pending:  # after Ctrl-C, leave the helpers nothing more to start
-            pass
+        pending.extendleft([None] * n_helpers)  # after Ctrl-C, the helpers start nothing more
         for ticket in tickets:  # wait for a helper that began; lock out one that has not
             ticket.acquire()
     if errors:
@@ -134,6 +137,7 @@ class _Helpers:
         return ticket
 
     def _serve(self) -> None:
+        limit_this_thread()
         while True:
             work, ticket = self._invitations.get()
             joined = ticket.acquire(blocking=False)

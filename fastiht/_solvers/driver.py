@@ -6,9 +6,9 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from fastiht._inputs.arguments import Controls
-from fastiht._kernels.blas import serial_blas
+from fastiht._kernels.blas_limit import serial_blas
 from fastiht._solvers.progress import progress_bar
-from fastiht._types import Floats, Labels
+from fastiht._types import ColumnLabels, Floats
 from fastiht.exceptions import AnyResult
 from fastiht.links import Link
 from fastiht.losses import Loss
@@ -98,13 +98,13 @@ def drive(
     build: Callable[[Any, Run], AnyResult],
     loss: Reported,
     controls: Controls,
-    names: Labels | None,
+    labels: ColumnLabels,
 ) -> AnyResult:
     """Start a solver and run it until it stops. ``build`` turns its state into a result."""
     history = np.empty(16)
 
     def result(solver: Solver, status: Status, count: int) -> AnyResult:
-        return build(solver, Run(loss.link, names, history[:count], status, solver.n_sweeps))
+        return build(solver, Run(loss.link, labels, history[:count], status, solver.n_sweeps))
 
     # Overflow is expected in trial steps, and is caught where it matters.
     callers_errors: Any = np.geterr() if controls.callback else None

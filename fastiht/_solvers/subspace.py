@@ -10,7 +10,7 @@ from scipy.linalg.blas import dnrm2
 from scipy.linalg.lapack import dgeqrf, dgesdd, dorgqr, dsyevd
 
 from fastiht._inputs.arrays import check_finite
-from fastiht._kernels.blas import serial_blas
+from fastiht._kernels.blas_limit import serial_blas
 from fastiht._kernels.products import multiply
 from fastiht._types import Factors, Floats
 

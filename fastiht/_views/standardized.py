@@ -137,11 +137,8 @@ def sweep_together(views: Sequence[Standardized], requests: Sequence[Floats]) ->
     """Return each view's product with its own vectors, from one pass over the X that they share."""
     lifted = [view._rows.lift(vectors) for view, vectors in zip(views, requests, strict=True)]
     stacked, design = lifted[0] if len(lifted) == 1 else np.concatenate(lifted), views[0]._design
-    if all(view._single for view in views):
-        size = np.abs(stacked).max(axis=1, keepdims=True) + _SMALLEST_NORM
-        products = design.sweep((stacked / size).astype(np.float32)) * size
-    else:
-        products = design.sweep(stacked)
+    single = all(view._single for view in views)
+    products = design.single_sweep(stacked) if single else design.sweep(stacked)
     views[0].n_sweeps += 1
     converted = []
     for view, vectors in zip(views, requests, strict=True):

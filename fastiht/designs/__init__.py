@@ -8,15 +8,15 @@ import scipy
 
 from fastiht._inputs.arrays import as_matrix
 from fastiht._inputs.complex_values import is_complex
-from fastiht._inputs.devices import is_on_device, namespace, shares_host_memory, to_host
-from fastiht._inputs.labels import column_names
+from fastiht._inputs.devices import is_on_cpu, is_on_device, namespace, own_device, to_host
+from fastiht._inputs.frames import column_names, frame_values, in_memory, is_frame, pandas_index
 from fastiht.designs.backend import Backend
 from fastiht.designs.base import Design
 from fastiht.designs.chunked import Converted
 from fastiht.designs.complex_array import ComplexArray
 from fastiht.designs.compressed import Compressed
 from fastiht.designs.dense import Dense, is_native
-from fastiht.designs.device import DeviceArray
+from fastiht.designs.device import DeviceArray, check_tensor
 from fastiht.designs.distributed import DaskArray, is_dask_array
 from fastiht.designs.embedded import Parts
 from fastiht.designs.wrapped import Operator, Wrapped, is_operator
@@ -43,10 +43,15 @@ def as_design(X: Any, *, stack: bool = False, real_form: bool = False) -> Backen
         xp = namespace(X) if is_on_device(X) else np
         return Parts(as_design(xp.real(X)), as_design(xp.imag(X)))
     if (backend := _backend_for(X)) is None:
-        return _from_array(X, stack)
+        X = in_memory(X)
+        return _from_frame(X) if is_frame(X) else _from_array(X, stack)
     if stack and len(shape := tuple(getattr(X, "shape", ()))) == 3 and not isinstance(X, Design):
         flat = (shape[0], shape[1] * shape[2])
-        design = backend(namespace(X).reshape(X, flat) if is_on_device(X) else X.reshape(flat))
+        if is_on_device(X):
+            with own_device(X):
+                design = backend(namespace(X).reshape(X, flat))
+        else:
+            design = backend(X.reshape(flat))
         design.stack, design.order = shape, "C"
         return design
     if (design := backend(X)).parts == 2 and not real_form:
@@ -78,8 +83,15 @@ def _backend_for(X: Any) -> Callable[[Any], Backend] | None:
 
 
 def _from_device(X: Any) -> Backend:
-    design = DeviceArray(X)  # it also checks the array
-    return _from_array(to_host(X), False) if shares_host_memory(X) else design
+    check_tensor(X)
+    return _from_array(to_host(X), False) if is_on_cpu(X) else DeviceArray(X)
+
+
+def _from_frame(X: Any) -> Backend:
+    stored = frame_values(X, "X", missing=False)
+    design = Dense(as_matrix(stored)) if isinstance(stored, np.ndarray) else Compressed(stored)
+    design.feature_names, design.row_labels = column_names(X), pandas_index(X)
+    return design
 
 
 def _from_array(X: Any, stack: bool) -> Backend:
@@ -94,4 +106,4 @@ def _from_array(X: Any, stack: bool) -> Backend:
         and (X.ndim == 2 or X.flags.forc)
     ):
         return Converted(np.asarray(X))
-    return Dense(as_matrix(X, stack=stack), column_names(X))
+    return Dense(as_matrix(X, stack=stack))

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from fastiht._inputs.arrays import as_floats, check_finite, refuse_entry
 from fastiht._inputs.options import check_dense_size
 from fastiht._kernels.products import Fused
-from fastiht._types import FirstSweep, Floats, Indices, Labels, Moments
+from fastiht._types import ColumnLabels, FirstSweep, Floats, Indices, Moments, Variants
 from fastiht.designs.base import Design
 
 # Columns are read in blocks of about this many entries.
@@ -35,6 +35,8 @@ class Backend(Design):
         2 for the real form of a complex X, which has twice its rows and columns.
     stack, order
         The shape (n, m1, m2) of a stack of matrices, and the order in which each is flattened.
+    row_labels, variants
+        A frame's index or the `Samples` of genotypes, and the variants of those.
     """
 
     sweep_width = 1
@@ -43,7 +45,8 @@ class Backend(Design):
     parts = 1
     stack: tuple[int, ...] | None = None
     order: Literal["C", "F"] = "C"
-    counted_alleles: Labels | None = None
+    row_labels: Any = None
+    variants: Variants | None = None
 
     @property
     def given_shape(self) -> tuple[int, ...]:
@@ -54,8 +57,17 @@ class Backend(Design):
     def sweep(self, vectors: Floats) -> Floats:
         """Return ``vectors @ X`` for ``vectors`` of shape (p, n), in at least their precision."""
 
+    def single_sweep(self, vectors: Floats) -> Floats:
+        """Do `sweep` in float32 where X is, with the vectors scaled to fit in it."""
+        size = np.abs(vectors).max(axis=1, keepdims=True) + 1e-300
+        return self.sweep((vectors / size).astype(np.float32)) * size
+
+    def gradients(self, slopes: Floats) -> Floats:
+        """Do `sweep` for the directions of steps, which need only the precision of X."""
+        return self.sweep(slopes)
+
     def adjoint(self, slope: Floats) -> Floats:
-        return self.sweep(slope[None])[0]
+        return self.gradients(slope[None])[0]
 
     def __matmul__(self, coef: ArrayLike) -> Floats:
         vector = as_floats(coef, "coef").astype(np.float64)
@@ -141,9 +153,10 @@ class Backend(Design):
                 position = (i // self.parts, suspects[part][j] // self.parts)
                 refuse_entry("X", position, block[i, j], self.feature_names)
 
-    def labels(self) -> Labels | None:
-        """Return a copy of ``feature_names`` for a result to keep."""
-        return None if self.feature_names is None else np.fromiter(self.feature_names, object)
+    def labels(self) -> ColumnLabels:
+        """Return the columns' labels for a result to keep."""
+        names = None if self.feature_names is None else np.fromiter(self.feature_names, object)
+        return ColumnLabels(names, self.variants)
 
     def _flattened(self, stored: NDArray[Any]) -> NDArray[Any]:
         """Return an array as a matrix, with no copy, and note how any stack was flattened."""

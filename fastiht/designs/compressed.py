@@ -75,7 +75,9 @@ class Compressed(Summed):
         lines, places = self._starts.searchsorted(bad, side="right") - 1, self._index[bad]
         rows, columns = (lines, places) if self._by_rows else (places, lines)
         for first in np.lexsort((columns, rows))[:1]:
-            refuse_entry("X", (rows[first], columns[first]), self._data[bad[first]])
+            refuse_entry(
+                "X", (rows[first], columns[first]), self._data[bad[first]], self.feature_names
+            )
 
     def _adopt(self, matrix: Any) -> bool:
         """Take a matrix's arrays, and say whether any of its lines is out of order."""

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from fastiht._inputs.arrays import check_finite
 from fastiht._kernels import products
 from fastiht._kernels.products import Fused
-from fastiht._types import Floats, Indices, Labels
+from fastiht._types import Floats, Indices
 from fastiht.designs.summed import Summed
 
 #: The types that the kernels read as they are.
@@ -18,7 +18,7 @@ NATIVE_TYPES = frozenset(map(np.dtype, ("float64", "float32", "int8", "uint8", "
 class Dense(Summed):
     """A contiguous matrix of a native type, which is neither copied nor written to."""
 
-    def __init__(self, stored: NDArray[Any], feature_names: Labels | None = None) -> None:
+    def __init__(self, stored: NDArray[Any]) -> None:
         """Take a matrix, or a stack of matrices, each of which is flattened in its own order."""
         self._stored = stored
         self._matrix = self._flattened(stored).view(
@@ -27,7 +27,6 @@ class Dense(Summed):
         self.shape = self._matrix.shape
         self._matrix.setflags(write=False)  # Numba would compile once more for a writable array
         self.dtype = np.float64 if stored.itemsize == 8 else np.float32
-        self.feature_names = feature_names
 
     def forward(self, coef: Floats) -> Floats:
         return products.adjoint(self._matrix.T, coef[None])[0]

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastiht._inputs.arrays import as_floats, check_finite
 from fastiht._inputs.complex_values import interleaved, paired
-from fastiht._kernels.blas import serial_blas
+from fastiht._kernels.blas_limit import serial_blas
 from fastiht._types import FirstSweep, Floats, Indices, Moments
 from fastiht.designs.backend import Backend
 from fastiht.designs.base import Design

@@ -9,7 +9,7 @@ from scipy.special import ndtri
 
 from fastiht._inputs.arguments import check_signs
 from fastiht._inputs.options import as_number, as_sparsity
-from fastiht._kernels.blas import serial_blas
+from fastiht._kernels.blas_limit import serial_blas
 from fastiht._kernels.thresholding import TIE_MARGIN, TIED
 from fastiht._solvers.vectors import unit
 from fastiht._types import Floats
@@ -61,7 +61,7 @@ def passive(X: Any, y: Any, k: int | None = None, *, gamma: float | None = None)
     True
     """
     design = as_design(X)
-    signs = check_signs(X, design.shape, y)
+    signs = check_signs(design.row_labels, design.shape, y)
     size = None if k is None else as_sparsity(k, design.shape[1])
     level = None if gamma is None else as_number(gamma, "gamma")
     with serial_blas(), np.errstate(all="ignore"):
@@ -85,7 +85,7 @@ def convex(X: Any, y: Any, k: int) -> OneBitResult:
     array([1., 0., 0.])
     """
     design = as_design(X)
-    signs, size = check_signs(X, design.shape, y), as_sparsity(k, design.shape[1])
+    signs, size = check_signs(design.row_labels, design.shape, y), as_sparsity(k, design.shape[1])
     with serial_blas(), np.errstate(all="ignore"):
         a = _correlate(design, signs)
         peak = float(np.abs(a).max())

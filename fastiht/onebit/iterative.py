@@ -64,7 +64,7 @@ def recover(
     (array([ 4, 90]), 0.1)
     """
     design = as_design(X)
-    loss = SignLoss(check_signs(X, design.shape, y))
+    loss = SignLoss(check_signs(design.row_labels, design.shape, y))
     size = None if k is None else as_sparsity(k, design.shape[1])
     result = drive(
         lambda: SignRecovery(design, loss, size, SignNoise(), evened_rows(design)),
@@ -115,7 +115,7 @@ def biht(
     array([1., 0.])
     """
     design = as_design(X)
-    signs = SignLoss(check_signs(X, design.shape, y))
+    signs = SignLoss(check_signs(design.row_labels, design.shape, y))
     constraint = Sparsity(as_sparsity(k, design.shape[1]))
     squared = as_choice(loss, "loss", ("l1", "l2")) == "l2"
     result = drive(

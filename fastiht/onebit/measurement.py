@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastiht._inputs.arguments import check_measurement
-from fastiht._kernels.blas import serial_blas
+from fastiht._kernels.blas_limit import serial_blas
 from fastiht.designs import as_design
 
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from fastiht._inputs.arrays import as_vector, check_finite
 from fastiht._inputs.signs import as_generator, as_signs
-from fastiht._kernels.blas import serial_blas
+from fastiht._kernels.blas_limit import serial_blas
 from fastiht._types import Floats, Indices
 from fastiht.designs.gaussian import GaussianDesign
 from fastiht.designs.queries import Queries

@@ -10,7 +10,7 @@ from fastiht._inputs.options import as_count
 from fastiht._inputs.signs import as_flip
 from fastiht._solvers.driver import drive
 from fastiht._solvers.posterior.sign_recovery import SignRecovery
-from fastiht._types import Floats
+from fastiht._types import ColumnLabels, Floats
 from fastiht._views.rows import Rows
 from fastiht.designs import Backend
 from fastiht.designs.gaussian import LONGEST_SIDE
@@ -114,7 +114,9 @@ def active(
             queries, loss = ask(asked, max(_SMALLEST_BATCH, int(_GROWTH * asked)), _bend(solver))
             solver.add_rows(queries, loss)
             solver.improve()
-        result = drive(lambda: solver, build, loss, Controls(_FINAL_ITERATIONS, 0, None), None)
+        result = drive(
+            lambda: solver, build, loss, Controls(_FINAL_ITERATIONS, 0, None), ColumnLabels()
+        )
         return warn_if_unconverged(result, UNSETTLED_SUPPORT)
 
 

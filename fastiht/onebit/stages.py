@@ -7,7 +7,7 @@ import numpy as np
 
 from fastiht._inputs.options import as_choice, as_count, as_number
 from fastiht._inputs.signs import as_flip, as_generator
-from fastiht._types import Floats
+from fastiht._types import ColumnLabels, Floats
 from fastiht.designs.gaussian import LONGEST_SIDE
 from fastiht.links import sign_link
 from fastiht.onebit.closed_form import soft_direction
@@ -106,5 +106,11 @@ def adaptive(
             if (estimate := soft_direction(a, level)).any():
                 coef, found = estimate, True
             history[stage] = 0.0 - found * a.dot(coef)
-        run = (sign_link(), None, history, Status.CONVERGED if found else Status.ZERO, stages)
+        run = (
+            sign_link(),
+            ColumnLabels(),
+            history,
+            Status.CONVERGED if found else Status.ZERO,
+            stages,
+        )
         return QueryResult(*run, coef * found, gamma=level, transcript=interview.transcript())

@@ -9,9 +9,9 @@ from scipy.special import ndtri
 
 from fastiht._inputs.arguments import check_measurement, check_signs
 from fastiht._inputs.arrays import as_matrix, check_finite
-from fastiht._inputs.labels import column_names
+from fastiht._inputs.frames import column_names, in_memory, pandas_index
 from fastiht._inputs.options import as_choice, as_count, as_number, as_sparsity
-from fastiht._types import Floats
+from fastiht._types import ColumnLabels, Floats
 from fastiht.exceptions import UNMATCHED_SIGNS, warn_if_unconverged
 from fastiht.links import sign_link
 from fastiht.reference.thresholding import keep_largest
@@ -32,7 +32,7 @@ def measure(
     >>> reference.measure([[1, 0], [-1, 5], [0, 2]], [3, 0])
     array([ 1, -1,  1], dtype=int8)
     """
-    matrix = as_matrix(X)
+    matrix = as_matrix(X := in_memory(X))
     vector, flip, noise, generator = check_measurement(
         matrix.shape, column_names(X), signal, flip, noise, seed
     )
@@ -55,15 +55,17 @@ def passive(X: Any, y: Any, k: int | None = None, *, gamma: float | None = None)
     >>> reference.passive([[4, 1, 0], [-4, 0, 5]], [1, -1], gamma=0.5).coef.round(3)
     array([ 0.868,  0.   , -0.496])
     """
-    matrix = as_matrix(X)
-    signs, (n, d) = check_signs(X, matrix.shape, y), matrix.shape
+    matrix = as_matrix(X := in_memory(X))
+    signs, (n, d) = check_signs(pandas_index(X), matrix.shape, y), matrix.shape
     size = None if k is None else as_sparsity(k, d)
     a = _product(X, matrix, matrix.T, signs / n)
     level = _default_gamma(matrix, a, size) if gamma is None else as_number(gamma, "gamma")
     coef = _unit(np.sign(a) * (np.abs(a) - level) * ((1 - _TIE) * np.abs(a) > level))
     status = Status.CONVERGED if coef.any() or size == 0 else Status.ZERO
     history = np.array([-a @ coef])
-    return OneBitResult(sign_link(), column_names(X), history, status, 1, coef, gamma=level)
+    return OneBitResult(
+        sign_link(), ColumnLabels(column_names(X)), history, status, 1, coef, gamma=level
+    )
 
 
 def biht(X: Any, y: Any, k: int, *, loss: str = "l1", max_iter: int = 100) -> OneBitResult:
@@ -75,8 +77,8 @@ def biht(X: Any, y: Any, k: int, *, loss: str = "l1", max_iter: int = 100) -> On
     >>> reference.biht([[1, 3], [2, -1], [-1, 1]], [1, 1, -1], 1).coef
     array([1., 0.])
     """
-    matrix = as_matrix(X)
-    signs, (n, d) = check_signs(X, matrix.shape, y), matrix.shape
+    matrix = as_matrix(X := in_memory(X))
+    signs, (n, d) = check_signs(pandas_index(X), matrix.shape, y), matrix.shape
     k, squared = as_sparsity(k, d), as_choice(loss, "loss", ("l1", "l2")) == "l2"
     scale = norm(matrix.ravel("K"), check_finite=False) / np.sqrt(n * d) or 1.0
     coef: Floats = np.zeros(d)
@@ -92,7 +94,7 @@ def biht(X: Any, y: Any, k: int, *, loss: str = "l1", max_iter: int = 100) -> On
             break
         wrong = np.maximum(-signs * predictor, 0)
         pull = 2 * signs * wrong if squared else signs - np.sign(predictor)
-    run = (sign_link(), column_names(X), np.array(history), status, 2 * len(history))
+    run = (sign_link(), ColumnLabels(column_names(X)), np.array(history), status, 2 * len(history))
     return warn_if_unconverged(OneBitResult(*run, _unit(coef)), UNMATCHED_SIGNS)
 
 

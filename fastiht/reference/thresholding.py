@@ -10,9 +10,9 @@ from scipy.special import expit
 
 from fastiht._inputs.arguments import Controls, check_arguments
 from fastiht._inputs.arrays import as_matrix, check_finite
-from fastiht._inputs.labels import column_names
+from fastiht._inputs.frames import column_names, in_memory, pandas_index
 from fastiht._inputs.options import as_choice, as_number
-from fastiht._types import Factors, Floats
+from fastiht._types import ColumnLabels, Factors, Floats
 from fastiht.exceptions import DivergenceError, warn_if_unconverged
 from fastiht.links import Link, as_link, check_has_start
 from fastiht.results import LowRankResult, SparseResult, Status
@@ -52,8 +52,9 @@ def iht(
     >>> reference.iht([[1, 0], [0, 1]], [1, 3], 1).coef
     array([0., 3.])
     """
+    X = in_memory(X)
     matrix, names = as_matrix(X, stack=True), column_names(X)
-    response, k, first = check_arguments(X, matrix.shape, names, y, k, init)
+    response, k, first = check_arguments(pandas_index(X), matrix.shape, names, y, k, init)
     controls = Controls.checked(max_iter, tol, callback)
     check_has_start(link, init)
     fixed = None if step is None else as_number(step, "step", positive=True)
@@ -63,7 +64,7 @@ def iht(
 
     def result() -> SparseResult | LowRankResult:
         losses = np.array(history) * model.scale * model.scale
-        run = (model.link, names, losses, status, model.n_sweeps)
+        run = (model.link, ColumnLabels(names), losses, status, model.n_sweeps)
         if matrix.ndim == 2:
             return SparseResult(*run, coef * model.scale)
         return LowRankResult(*run, model.factors(coef * model.scale))

@@ -7,9 +7,10 @@ import scipy.sparse
 from scipy.sparse.linalg import aslinearoperator
 
 import fastiht
+from fastiht._types import Samples, Variants
 from fastiht.designs import as_design
 from fastiht.designs.chunked import Converted
-from fastiht.designs.genotypes import Genotypes, Samples
+from fastiht.designs.genotypes import Genotypes, with_own_means
 from fastiht.designs.queries import Queries
 from tests import truth
 
@@ -57,11 +58,20 @@ def on_device(dtype):
     )
 
 
-def genotypes(X, step):
+def genotypes(X, n_files):
     calls = np.where(X > 3, np.nan, np.round(X) % 3)
-    rows, ids = step * np.arange(len(X)), np.arange(X.shape[1]).astype(object)
-    packed = truth.pack_genotypes(calls.repeat(step, axis=0))
-    return Genotypes(packed, Samples(rows, rows, rows, rows), ids, ids), truth.imputed(calls)
+    rows, columns = map(np.arange, X.shape)
+    ids, files = columns.astype(object), np.array_split(truth.pack_genotypes(calls), n_files)
+    labels = Samples(rows, rows, rows, rows), 1.0 * rows, Variants(ids, ids, columns, ids, ids, ids)
+    return with_own_means(Genotypes(files, columns, *labels)), truth.imputed(calls)
+
+
+def view_of_genotypes(X):
+    """Rows with gaps and repeats, and the columns of three files, both out of order."""
+    design, entries = genotypes(np.vstack([X, X[::-1] + 1]), 3)
+    generator = np.random.default_rng(0)
+    rows, columns = generator.integers(2 * len(X), size=len(X)), generator.permutation(X.shape[1])
+    return design[rows, columns], entries[rows][:, columns]
 
 
 def embedded(X, convert):
@@ -88,7 +98,7 @@ DESIGNS = {
     "device": stored_as(on_device(np.float64)),
     "device float32": stored_as(on_device(np.float32)),
     "genotypes": lambda X: genotypes(X, 1),
-    "some genotypes": lambda X: genotypes(X, 3),
+    "view of genotypes": view_of_genotypes,
     "complex": lambda X: embedded(X, np.asarray),
     "complex Fortran": lambda X: embedded(X, np.asfortranarray),
     "complex operator": lambda X: embedded(X, aslinearoperator),

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import fastiht
+from fastiht.designs.device import DeviceArray
 from fastiht.designs.wrapped import Wrapped
 from tests.designs.kinds import DESIGNS, Products, WithColumns
 
@@ -27,10 +28,11 @@ def test_products_columns_and_moments(build, shape):
     generator = np.random.default_rng(1)
     coef, vectors = generator.standard_normal(shape[1]), generator.standard_normal((6, shape[0]))
     assert_allclose(design @ coef, X @ coef, atol=1e-10)
-    assert_allclose(design.adjoint(vectors[0]), vectors[0] @ X, atol=1e-10)
+    rough = 1e-3 if isinstance(design, DeviceArray) and design.dtype == np.float32 else 1e-10
+    assert_allclose(design.adjoint(vectors[0]), vectors[0] @ X, atol=rough)
     for few in (0, 1, 11):
         slope, sparse = (np.where(np.arange(v.size) < few, v, 0)[::-1] for v in (vectors[0], coef))
-        assert_allclose(design.sparse_adjoint(slope.copy()), slope @ X, atol=1e-10)
+        assert_allclose(design.sparse_adjoint(slope.copy()), slope @ X, atol=rough)
         assert_allclose(design.sparse_forward(sparse.copy()), X @ sparse, atol=1e-10)
     assert_allclose(design.toarray(), X, atol=1e-12)
     for count in (1, 2, 4, 6):
@@ -82,8 +84,9 @@ def test_solvers_give_the_arrays_answer(build, solver):
         lambda X, y: fastiht.onebit.passive(X, y > y.mean()).coef,
         lambda X, y: fastiht.onebit.biht(X, y > y.mean(), 3, max_iter=4).coef,
         lambda X, y: fastiht.IHTRegressor().fit(X, y).predict(X),
+        lambda X, y: fastiht.IHTRegressor(3).fit_transform(X, y),
     ],
-    ids=["path", "logistic", "low rank", "recover", "passive", "biht", "estimator"],
+    ids=["path", "logistic", "low rank", "recover", "passive", "biht", "estimator", "transform"],
 )
 def test_everything_else_gives_the_arrays_answer(build, solve):
     design, X = build(np.round(8 * matrix((80, 20)) - 8))

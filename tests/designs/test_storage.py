@@ -105,6 +105,30 @@ def test_a_dask_sweep_is_one_graph_and_a_gather_reads_only_its_chunks():
         assert (len(graphs), len(read)) == (2, 20)
 
 
+def test_a_slice_of_a_stored_dask_array_reads_only_itself():
+    class Store:
+        shape, dtype, ndim, read = (40, 1000), np.dtype(float), 2, 0
+
+        def __getitem__(self, key):
+            self.read += (part := np.ones(self.shape)[key]).size
+            return part
+
+    X = da.from_array(store := Store(), (40, 500), name=False)[:, 100:130]
+    assert_array_equal(as_design(X).adjoint(np.ones(40)), np.full(30, 40))
+    assert store.read == 40 * 30
+
+
+@pytest.mark.parametrize(("noise", "is_refused"), [(1e-2, True), (1e-13, False)])
+def test_dask_chunks_that_change_by_more_than_rounding(clean, noise, is_refused):
+    generator = np.random.default_rng(0)
+    X = da.from_array(clean.X, (30, 10)).map_blocks(lambda x: generator.normal(x, noise))
+    if is_refused:
+        with pytest.raises(ValueError, match=r"chunk \(0, 0\) of X changed.*persist"):
+            solve_sparse(X, clean.y, 3)
+    fit = solve_sparse(X.persist() if is_refused else X, clean.y, 3)
+    assert_allclose(fit.coef, clean.coef, atol=10 * noise + 1e-9)
+
+
 @pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
 @pytest.mark.filterwarnings("ignore:Sending large graph")
 def test_a_cluster_gives_the_same_answer_even_when_a_worker_dies():

@@ -1,6 +1,5 @@
-"""The pool runs each task once, within its limits, and leaves BLAS as it found it."""
+"""The pool runs each task once, within its limits."""
 
-import itertools
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -8,14 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from threadpoolctl import threadpool_info, threadpool_limits
 
 import fastiht
 from fastiht._kernels import blas, pool
-
-
-def blas_threads():
-    return {info["num_threads"] for info in threadpool_info() if info["user_api"] == "blas"}
+from fastiht._kernels.quota import cpu_quota
 
 
 def test_tasks_run_at_once_and_only_once(monkeypatch):
@@ -56,6 +51,30 @@ def test_threads_follow_the_affinity():
         os.sched_setaffinity(0, cores)
 
 
+@pytest.mark.parametrize(
+    ("groups", "files", "cores"),
+    [
+        ("0::/", {"cpu.max": "150000 100000"}, 2),
+        ("0::/a/b", {"a/cpu.max": "300000 100000", "a/b/cpu.max": "max 100000"}, 3),
+        ("0::/a", {"b/cpu.max": "100000 100000"}, np.inf),
+        ("2:cpu:/docker/c", {"cpu/cpu.cfs_quota_us": "10", "cpu/cpu.cfs_period_us": "100"}, 1),
+        ("2:cpu:/\n0::/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100"}, np.inf),
+    ],
+)
+def test_the_quota_of_a_control_group(tmp_path, groups, files, cores):
+    files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in {"proc/self/cgroup": groups, **files}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    assert cpu_quota(tmp_path) == cores
+    assert cpu_quota(tmp_path / "another system") == np.inf
+
+
+def test_threads_follow_the_quota(monkeypatch):
+    monkeypatch.setattr(pool, "cpu_quota", lambda: 1)
+    assert pool.thread_count() == 1
+
+
 @pytest.mark.parametrize("solver", [fastiht.solve_sparse, fastiht.iht])
 @pytest.mark.parametrize("order", "CF")
 def test_results_repeat_bit_for_bit_at_any_thread_count(solver, order, monkeypatch):
@@ -66,41 +85,6 @@ def test_results_repeat_bit_for_bit_at_any_thread_count(solver, order, monkeypat
         results.append(solver(np.asarray(X, order=order), y, 32, link="linear_cosine").coef)
     assert_array_equal(results[0], results[1])
     assert_array_equal(results[0], results[2])
-
-
-def test_overlapping_solves_leave_blas_as_it_was(clean):
-    X, y, _ = fastiht.datasets.make_workload("medium")
-    expected, inside = fastiht.solve_sparse(X, y, 20).coef, []
-    with threadpool_limits(2), ThreadPoolExecutor(8) as executor:
-        before = blas_threads()
-        for result in executor.map(lambda _: fastiht.solve_sparse(X, y, 20), range(64)):
-            assert_array_equal(result.coef, expected)
-        with pytest.raises(ZeroDivisionError):
-            fastiht.iht(
-                clean.X, clean.y, 3, callback=lambda _: inside.append(blas_threads()) or 1 / 0
-            )
-        assert blas_threads() == inside[0] == before
-        with blas.serial_blas():
-            assert blas_threads() <= {1}
-
-
-@pytest.mark.parametrize("call", [0, 1])
-def test_ctrl_c_while_the_limit_changes_leaves_blas_as_it_was(clean, monkeypatch, call):
-    apply, calls = blas._limit._apply, itertools.count()
-
-    def interrupted():
-        if next(calls) == call:
-            raise KeyboardInterrupt
-        apply()
-
-    with threadpool_limits(2):
-        before = blas_threads()
-        monkeypatch.setattr(blas._limit, "_apply", interrupted)
-        with pytest.raises(KeyboardInterrupt):
-            fastiht.solve_sparse(clean.X, clean.y, 3)
-        assert blas_threads() == before
-        fastiht.solve_sparse(clean.X, clean.y, 3)
-        assert blas_threads() == before
 
 
 @pytest.mark.parametrize("shape", [(3, 5000), (70, 333), (1100, 9)])

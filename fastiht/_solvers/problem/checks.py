@@ -7,6 +7,7 @@ import numpy as np
 
 from fastiht._inputs.arrays import as_response
 from fastiht._inputs.complex_values import as_complex_response, interleaved, is_complex, paired
+from fastiht._inputs.frames import in_memory
 from fastiht._inputs.options import as_choice, as_count, as_flag, as_number, as_sparsity
 from fastiht._inputs.terms import as_covariates, as_groups, as_row_values, as_weights
 from fastiht._types import Floats, Labels
@@ -65,9 +66,9 @@ class Problem(NamedTuple):
     def checked(cls, X: Any, y: Any, k: object, k_name: str, **given: Any) -> "Problem":
         real_form = is_complex(X) or is_complex(y)
         design = as_design(X, real_form=real_form)
-        shape = design.given_shape
-        values = (as_complex_response if real_form else as_response)(y, X, shape)
-        offset = as_row_values(given["offset"], "offset", X, y, shape)
+        shape, rows, y = design.given_shape, design.row_labels, in_memory(y)
+        values = (as_complex_response if real_form else as_response)(y, rows, shape)
+        offset = as_row_values(given["offset"], "offset", rows, y, shape)
         if not real_form:
             loss = as_loss(given["loss"], given["link"], values, offset)
         elif given["loss"] == "squared" and as_link(given["link"]) is IDENTITY:
@@ -86,8 +87,8 @@ class Problem(NamedTuple):
             loss,
             Sparsity(size, as_flag(given["positive"], "positive"), groups),
             as_flag(given["fit_intercept"], "fit_intercept"),
-            *as_covariates(given["covariates"], X, y, shape),
-            as_weights(given["sample_weight"], X, y, shape),
+            *as_covariates(given["covariates"], rows, y, shape),
+            as_weights(given["sample_weight"], rows, y, shape),
             as_number(given["l2"], "l2"),
             as_choice(given["search"], "search", ("fast", "auto", "exact")),
         )

@@ -52,7 +52,8 @@ class Screen:
         for vector in (slope, *forecasts):
             span.add(vector)
         if span.size > first:
-            span.products[first : span.size] = self._design.sweep(span.vectors[first : span.size])
+            new = slice(first, span.size)
+            span.products[new] = self._design.gradients(span.vectors[new])
             self.n_sweeps += 1
         return span.split(slope)[1]
 

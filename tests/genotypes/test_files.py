@@ -38,6 +38,10 @@ def with_phenotypes(*texts):
     ).encode()
 
 
+def indexed(text):
+    return b"".join(b"%d %s\n" % pair for pair in enumerate(text.splitlines()))
+
+
 def test_the_specifications_example(tmp_path):
     """Six samples at three variants, whose first alleles are G, 1 and A."""
     (tmp_path / "t.bed").write_bytes(bytes([0x6C, 0x1B, 0x01, 0xDC, 0x0F, 0xE7, 0x0F, 0x6B, 0x01]))
@@ -65,7 +69,9 @@ def test_values_equal_bed_readers_and_results_name_the_variants(study, route, su
         lambda text: text.replace(b"\n", b"\r\n"),
         lambda text: text.replace(b" ", b"\t"),
         lambda text: text.replace(b"\t", b"   "),
-        lambda text: text.replace(b"\n", b" extra 7\n", 9),
+        lambda text: text.replace(b"\n", b" extra 7\n"),
+        lambda text: b"#FID IID\n" + text.replace(b"\n", b"\n  # a note\n\n", 3),
+        lambda text: re.sub(rb"(rs\d+)\t0", rb"\1", text),
         lambda text: b"\xef\xbb\xbf" + text + b"\n\n",
         lambda text: text.rstrip(),
         lambda text: re.sub(rb"\S+", rb'"\g<0>"', text),
@@ -76,7 +82,8 @@ def test_text_files_as_users_save_them(study, change):
     clean = read_plink(stem)
     rewrite("fam", change)
     rewrite("bim", change)
-    for field in ("phenotype", "sample_ids", "family_ids", "variant_ids", "counted_alleles"):
+    fields = "phenotype sample_ids family_ids variant_ids positions counted_alleles other_alleles"
+    for field in fields.split():
         assert_array_equal(getattr(read_plink(stem), field), getattr(clean, field))
 
 
@@ -86,6 +93,8 @@ def test_text_files_as_users_save_them(study, change):
         (["1.5", "NA", "-9", "0", "-9.0", "nan"], [1.5, np.nan, np.nan, 0, np.nan, np.nan]),
         (["1", "2", "0", "-9"], [0, 1, np.nan, np.nan]),
         (["0", "1", "NA"], [0, 1, np.nan]),
+        (["0.0", "1.0", "2.0", "N/A", "#N/A"], [0, 1, 2, np.nan, np.nan]),
+        (["2", "1", "-9.0"], [1, 0, np.nan]),
     ],
 )
 def test_missing_phenotypes_and_cases(study, texts, values):
@@ -113,15 +122,25 @@ def test_missing_phenotypes_and_cases(study, texts, values):
         (
             "bim",
             lambda text: text.replace(b"\tGT", b""),
-            r"v2\.bim must be UTF-8 text with at least six",
+            r"line 11 of .*v2\.bim has the number 10 where A1 belongs",
         ),
         ("fam", lambda text: text.partition(b"\n")[2], r"more than the 201 samples of .*v2\.fam"),
         (
             "fam",
             lambda text: b"FID IID PAT MAT SEX PHENO\n" + text,
-            r"v2\.fam gives sample 1 .*no header",
+            r"line 1 of .*v2\.fam has the phenotype .PHENO.*no header",
         ),
-        ("fam", with_phenotypes("1,5"), r"v2\.fam gives sample 1 \(s0\) the phenotype '1,5'"),
+        ("fam", with_phenotypes("1,5"), r"line 1 of .*v2\.fam has the phenotype '1,5'.*a point"),
+        ("fam", indexed, r"line 1 of .*v2\.fam has its parents and sex in fields 4 to 6"),
+        ("fam", lambda text: indexed(re.sub(rb" \S+\n", b"\n", text)), "fields 4 to 6"),
+        ("fam", lambda text: text.replace(b"s#", b"s "), "fields 4 to 6"),
+        ("fam", lambda text: b"#\n\n" + text.replace(b"s#7 ", b"s 7 "), "line 10 of .*than line 3"),
+        ("fam", with_phenotypes("1", "2", ""), "line 3 of .*another number of fields"),
+        ("fam", lambda text: text.replace(b" ", b","), "only 1 of the 6 fields"),
+        ("bim", lambda text: text.replace(b"\t7\t", b"\t7.000\t"), "line 8 .*'7.000'"),
+        ("bim", indexed, r"line 1 of .*v2\.bim has the centimorgan position 'rs0'"),
+        ("bim", lambda text: text.replace(b"rs", b"rs "), "the number 10 where A1 belongs"),
+        ("bim", lambda text: text.replace(b"\t7\t", b"\t7.5\t"), "line 8 .*not a whole number"),
         ("fam", lambda text: b"\xff" + text, r"v2\.fam must be UTF-8"),
         ("fam", lambda text: b"", r"v2\.fam is empty"),
     ],
@@ -132,17 +151,26 @@ def test_a_broken_file_is_named(study, suffix, change, message):
         read_plink(study[0])
 
 
-def test_a_cohort_that_counts_the_other_allele_is_refused(study):
+@pytest.mark.parametrize("template", ["1 a {} 1e+05 A G", "chr1 a {} 100000.0 A G extra"])
+@pytest.mark.parametrize("distance", ["0", "1.5e-3", "NA"])
+def test_positions_as_r_and_pandas_write_them(study, template, distance):
+    study[1]("bim", lambda _: f"{template.format(distance)}\n".encode() * 40)
+    assert read_plink(study[0]).positions.tolist() == [100_000] * 40
+
+
+def test_a_negative_position_is_kept(study):
+    study[1]("bim", lambda text: text.replace(b"\t7\t", b"\t-7\t"))
     X = read_plink(study[0])
-    model = fastiht.IHTRegressor(2).fit(X, X.phenotype)
-    assert model.get_feature_names_out().tolist() == ["rs9", "rs30"]
-    assert_allclose(model.predict(X), X.phenotype)
-    study[1]("bim", lambda text: text.replace(b"A\tGT", b"GT\tA"))
-    for fit in (model, fastiht.sparse_path(X, X.phenotype, 2, fit_intercept=True)[2]):
-        with pytest.raises(
-            ValueError, match="counts allele GT of variant 10, but the fit counted A"
-        ):
-            fit.predict(read_plink(study[0]))
+    assert (X.shape[1], X.positions[7], X.chromosomes[7], X.other_alleles[7]) == (40, -7, "1", "GT")
+
+
+@pytest.mark.parametrize(
+    "row", ["f s{i} 0 0 0 {y} 1", "f s{i} p m 2 {y} 1", "f s{i} p 0 1 {y}", "{i} 1 -9 -9 U {y} 2 2"]
+)
+def test_unusual_pedigrees_are_not_taken_for_a_shift(study, row):
+    lines = (row.format(i=i, y=1 + i % 2) + "\n" for i in range(202))
+    study[1]("fam", lambda _: "".join(lines).encode())
+    assert_array_equal(read_plink(study[0]).phenotype, np.arange(202) % 2)
 
 
 def test_a_missing_file_is_named(tmp_path):

@@ -1,0 +1,5 @@
+"""Estimators for scikit-learn, which the ``sklearn`` extra installs."""
+
+from fastiht.estimators.subset import IHTClassifier, IHTRegressor
+
+__all__ = ["IHTClassifier", "IHTRegressor"]
