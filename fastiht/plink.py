@@ -10,6 +10,7 @@ from fastiht._inputs.plink_text import read_bim, read_fam
 from fastiht._types import Floats, Samples, Variants
 from fastiht.designs.genotypes import Genotypes, Packed, with_own_means
 
+_SUFFIXES = (".bed", ".bim", ".fam")
 _MAGIC = b"\x6c\x1b"
 _BY_VARIANT = b"\x01"
 
@@ -44,10 +45,11 @@ def read_plink(path: str | os.PathLike[str] | Iterable[str | os.PathLike[str]]) 
     ...     X.toarray().tolist(), X.phenotype.tolist()
     ([[2.0], [1.0]], [1.5, nan])
     """
-    paths = [path] if isinstance(path, str | os.PathLike) else [*path]
-    if not paths:
+    paths = map(Path, [path] if isinstance(path, str | os.PathLike) else path)
+    stems = dict.fromkeys(p.with_suffix("") if p.suffix in _SUFFIXES else p for p in paths)
+    if not stems:
         raise ValueError("path is an empty list; it must name at least one file set")
-    fams, samples, phenotypes, variants, files = zip(*map(_read_set, paths), strict=True)
+    fams, samples, phenotypes, variants, files = zip(*map(_read_set, stems), strict=True)
     joined = Variants._make(map(np.concatenate, zip(*variants, strict=True)))
     phenotype = _shared_phenotype(fams, samples, phenotypes)
     return with_own_means(
@@ -55,10 +57,8 @@ def read_plink(path: str | os.PathLike[str] | Iterable[str | os.PathLike[str]]) 
     )
 
 
-def _read_set(path: str | os.PathLike[str]) -> tuple[Path, Samples, Floats, Variants, Packed]:
-    stem = Path(path)
-    stem = stem.with_suffix("") if stem.suffix in (".bed", ".bim", ".fam") else stem
-    bed, bim, fam = (Path(f"{stem}.{suffix}") for suffix in ("bed", "bim", "fam"))
+def _read_set(stem: Path) -> tuple[Path, Samples, Floats, Variants, Packed]:
+    bed, bim, fam = (Path(f"{stem}{suffix}") for suffix in _SUFFIXES)
     _check_magic(bed)
     (samples, phenotype), variants = read_fam(fam), read_bim(bim)
     return fam, samples, phenotype, variants, _map(bed, fam, phenotype.size, bim, variants.ids.size)

@@ -169,6 +169,8 @@ def _unwrap(value: Any, name: str) -> np.ndarray[Any, Any]:
 
 def check_convertible(value: Any, name: str) -> None:
     """Refuse a matrix, such as a sparse one of JAX, that NumPy would read entry by entry."""
+    if hasattr(type(value), "collect"):
+        raise TypeError(f"{name} is a {type(value).__name__}; pass {name}.collect()")
     if hasattr(value, "shape") and not (hasattr(value, "__array__") or type(value) is memoryview):
         raise TypeError(
             f"{name} is a {type(value).__name__}, which cannot be read as an array; convert it to "

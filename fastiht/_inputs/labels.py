@@ -13,9 +13,9 @@ def check_same_rows(rows: Any, name: str, value: object, other: str) -> None:
     if rows is None or (index := pandas_index(value)) is None:
         return
     if isinstance(rows, Samples):
-        if len(index) != rows.ids.size or _follows(index, rows):
+        if not 0 < len(index) == rows.ids.size or _follows(index, rows):
             return
-        remedy = f"{other}.loc[{name}.sample_ids] if its index holds their IDs as text"
+        remedy = f"{other}.rename(index=str).loc[{name}.sample_ids]"
     elif rows.equals(index):
         return
     else:
@@ -29,16 +29,22 @@ def check_same_rows(rows: Any, name: str, value: object, other: str) -> None:
 def _follows(index: Any, samples: Samples) -> bool:
     """Whether an index holds the samples' IDs in their order, or else only numbers the rows."""
     numbered = index.dtype.kind in "iuf"
-    if numbered and index.name is None:
-        labels = index.to_numpy()
-        if (labels == np.arange(labels.size)).all() or (labels == samples.rows).all():
-            return True
+    if numbered and index.name is None and getattr(index, "step", 0) == 1 and index.start == 0:
+        return True  # pandas's default
     levels = [index.get_level_values(level).tolist() for level in range(index.nlevels)]
     own = samples.ids.tolist(), samples.family_ids.tolist()
     if all(level in own or _as_ids(level) in map(_as_ids, own) for level in levels):
         return True
+    if not numbered or set(labels := _as_ids(levels[0])) == set(_as_ids(own[0])):
+        return False
+    # After a split, row numbers rise with the rows in the file, and fall behind at each gap.
+    order = samples.rows.argsort()
+    numbers = index.to_numpy()[order]
+    steps = np.diff([numbers, samples.rows[order] - numbers], prepend=0)
+    if index.name is None and steps.min() >= 0:
+        return True
     known = set(_as_ids(samples.ids_in_file.tolist()))
-    return numbered and 2 * sum(label in known for label in _as_ids(levels[0])) <= len(index)
+    return 2 * sum(label in known for label in labels) <= len(index)
 
 
 def _as_ids(labels: list[Any]) -> list[str]:

@@ -12,8 +12,9 @@ from fastiht._types import Floats, Labels, Samples, Variants
 
 _MISSING_WORDS = {"na", "n/a", "#n/a", "<na>", "nan", "null", "none", "."}
 _MISSING_NUMBER = -9
-_NO_PARENT = {"0", "0.0", "-9", *_MISSING_WORDS}
-_SEXES = {"1", "2", "1.0", "2.0", "m", "f", "u", "male", "female", "unknown", *_NO_PARENT}
+_UNKNOWN = {"0", "0.0", "-9", "u", "unknown", *_MISSING_WORDS}
+_SEXES = {"1", "2", "1.0", "2.0", "m", "f", "male", "female"}
+_MOST_CHROMOSOMES = 99
 _FAM = "family ID, sample ID, father, mother, sex and phenotype"
 _BIM = "chromosome, ID, centimorgans (optional), position, A1 and A2"
 
@@ -68,15 +69,7 @@ def read_fam(path: Path) -> tuple[Samples, Floats]:
     table = _Table(path, 6, _FAM)
     families, ids, *fields = table.columns
 
-    def plausible(father: Labels, mother: Labels, sex: Labels) -> NDArray[np.bool_]:
-        return (_among(father, _NO_PARENT) == _among(mother, _NO_PARENT)) & _among(sex, _SEXES)
-
-    # Further columns are allowed, so a shift shows only in the pedigree's fitting better elsewhere.
-    in_place = plausible(*fields[:3])
-    for shift in range(1, 0 if in_place.all() else len(fields) - 2):
-        if (shifted := plausible(*fields[shift : shift + 3])).sum() > in_place.sum():
-            cause = f"has its parents and sex in fields {3 + shift} to {5 + shift}, not 3 to 5"
-            raise table.fault((shifted & ~in_place).argmax(), cause)
+    _refuse_shift(table, fields)
     values = table.numbers(texts := fields[3], "phenotype", _MISSING_WORDS)
     values[values == _MISSING_NUMBER] = np.nan
     # As in PLINK, any other spelling of a class, such as 1.0, makes the trait quantitative. With
@@ -105,8 +98,30 @@ def read_bim(path: Path) -> Variants:
         numbers = {allele for allele in set(counted) if allele[1:].isdigit()}
         for row in np.flatnonzero(_among(counted, numbers))[:1]:
             raise table.fault(row, f"has the number {counted[row]} where A1 belongs")
+    # With a row index, five fields look like six.
+    if chromosomes[-1] in map(str, (ids.size - 1, ids.size)) and ids.size > _MOST_CHROMOSOMES:
+        raise table.fault(-1, "starts with its own number, where the chromosome belongs")
     means = np.full(ids.size, np.nan)
     return Variants(ids, chromosomes, positions.astype(np.int64), counted, other, means)
+
+
+def _refuse_shift(table: _Table, fields: list[Labels]) -> None:
+    """Refuse a pedigree that has no founders, where later fields make a likelier one.
+
+    Further columns are allowed, so their number shows nothing. But a shift puts an ID in the
+    father's place on every line, and at most one ID is 0.
+    """
+
+    def founders(shift: int) -> int:
+        return int((_among(fields[shift], _UNKNOWN) & _among(fields[shift + 1], _UNKNOWN)).sum())
+
+    if (in_place := founders(0)) > 1:
+        return
+    lacks_sex = not in_place and not _among(fields[2], _SEXES).any()
+    for shift in range(1, len(fields) - 2):
+        likelier = founders(shift) > in_place or (lacks_sex and shift + 3 < len(fields))
+        if likelier and _among(fields[shift + 2], _SEXES | _UNKNOWN).all():
+            raise table.fault(0, "seems to have its parents and sex later than in fields 3 to 5")
 
 
 def _among(texts: Labels, words: set[str]) -> NDArray[np.bool_]:

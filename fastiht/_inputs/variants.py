@@ -44,10 +44,13 @@ def _search(fitted: Variants, wanted: Indices, given: Variants) -> tuple[Indices
         site, name, alleles = _site(fitted, j), fitted.ids[j], _alleles(fitted, j)
         # Where positions are unknown or all alike, as in simulated data, the ID must agree too.
         twinned = any(i != j and {*_alleles(fitted, i)} == {*alleles} for i in ours[site])
+        # An insertion and a deletion may have the same two alleles, in the other order.
+        mirrored = any(_alleles(fitted, i) == alleles[::-1] for i in ours[*site, name])
         found = []
         for i in theirs[(*site, name) if twinned or not site[1] else site]:
             other = _alleles(given, i)
-            if sign := 1 if _agree(alleles, other) else -1 if _agree(alleles, other[::-1]) else 0:
+            flips = not mirrored and _agree(alleles, other[::-1])
+            if sign := 1 if _agree(alleles, other) else -flips:
                 found.append(((other in (alleles, alleles[::-1]), given.ids[i] == name), i, sign))
         if not found:
             absent.append(_describe(fitted, j))
@@ -77,7 +80,7 @@ def _by_site(variants: Variants, positions: Indices) -> dict[tuple[Any, ...], li
 
 
 def _site(variants: Variants, j: int) -> tuple[str, int]:
-    chromosome = variants.chromosomes[j].upper().removeprefix("CHR").lstrip("0")
+    chromosome = variants.chromosomes[j].upper().removeprefix("CHR").removesuffix(".0").lstrip("0")
     return _NUMBERS.get(chromosome, chromosome), int(variants.positions[j])
 
 

@@ -90,7 +90,9 @@ def _from_device(X: Any) -> Backend:
 def _from_frame(X: Any) -> Backend:
     stored = frame_values(X, "X", missing=False)
     design = Dense(as_matrix(stored)) if isinstance(stored, np.ndarray) else Compressed(stored)
-    design.feature_names, design.row_labels = column_names(X), pandas_index(X)
+    design.feature_names, design.row_labels = (names := column_names(X)), pandas_index(X)
+    if names is not None and names.size and str(last := names[-1]).startswith("__index_level_"):
+        raise ValueError(f"column {last!r} of X is the index of a pandas frame; drop it")
     return design
 
 

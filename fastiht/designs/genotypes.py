@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastiht._inputs.labels import check_same_labels
 from fastiht._inputs.options import as_selection
 from fastiht._kernels import pool
 from fastiht._kernels.genotypes import PLANE_SCALES, TILE, add_variants, count_calls, sweep_variants
@@ -77,6 +78,7 @@ class Genotypes(Summed):
             raise IndexError(f"genotypes have 2 dimensions, but {len(key)} were indexed")
         first, second = (*key, ...)[:2] if isinstance(key, tuple) else (key, ...)
         rows = as_selection(first, self.shape[0], "samples", self.row_labels)
+        check_same_labels(second, "the mask", self.variant_ids)
         columns = as_selection(second, self.shape[1], "variants")
         samples = Samples(
             self._rows[rows],

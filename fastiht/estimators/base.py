@@ -65,6 +65,10 @@ class SparseModel(SelectorMixin, BaseEstimator):  # type: ignore[misc]
             check_finite(chosen, "the chosen columns of X")
         return chosen.astype(np.result_type(design.dtype, np.float32), copy=False)
 
+    def inverse_transform(self, X: Any) -> Any:
+        """Return the output of `transform` with zeros for the columns that it left out."""
+        return super().inverse_transform(on_host(in_memory(X)))
+
     def _read(self, X: Any, reset: bool) -> Backend:
         """Check X as scikit-learn does, with no pass over it: the solvers find NaN for free."""
         X = in_memory(X)
@@ -140,7 +144,7 @@ class SparseModel(SelectorMixin, BaseEstimator):  # type: ignore[misc]
                     f"the model was fitted with {name}=, and needs it here too"
                     f"{'; offset=0 leaves it out' if name == 'offset' else ''}. In scikit-learn's "
                     "cross-validation, call sklearn.set_config(enable_metadata_routing=True) and "
-                    "leave scoring= unset, since named scorers pass nothing to predict"
+                    "use the default scoring; named scorers and cross_val_predict pass no terms"
                 )
         return terms
 

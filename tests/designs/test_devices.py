@@ -22,6 +22,7 @@ def sent(array):
 ROWS = np.arange(60)
 CALLS = {
     "transform": lambda to, X, y: IHTRegressor(3).fit(to(X), to(y)).transform(to(X)),
+    "inverse": lambda to, X, y: IHTRegressor(3).fit(X, y).inverse_transform(to(X[:, :3])),
     "score": lambda to, X, y: IHTRegressor(2).fit(X, y).score(to(X), to(y), to(1.0 + ROWS)),
     "accuracy": lambda to, X, y: IHTClassifier(2).fit(X, to(y > 0)).score(to(X), to(y > 0)),
     "groups": lambda to, X, y: solve_sparse(to(X), y, 2, groups=to(ROWS[:20] // 2)).coef,

@@ -175,3 +175,33 @@ def test_an_index_of_sample_ids_must_follow_the_samples(write, ids, term, fit):
                 fit(X, **{"y": TRAIT, term: series[::-1]})
             with pytest.raises(ValueError, match="different indexes"):
                 fit(X[:50], **{"y": TRAIT[:50], term: series.iloc[50:100]})
+
+
+def test_whole_numbers_as_ids_and_as_row_numbers(write):
+    stem, ids = write(ids="{}", trait=np.where(np.arange(N) % 7, TRAIT, -9)), np.arange(N)[::-1]
+    X = read_plink(stem).phenotyped()
+    assert_allclose(cross_val_score(IHTRegressor(2), X, pd.Series(X.phenotype)), 1, atol=1e-2)
+    stem.with_suffix(".fam").write_text("".join(f"f {i} 0 0 1 -9\n" for i in ids))
+    X, y = read_plink(stem), pd.Series(TRAIT, ids).sort_index()
+    with pytest.raises(ValueError, match="different indexes"):
+        solve_sparse(X, y, 2)
+    assert solve_sparse(X, y.rename(index=str).loc[X.sample_ids], 2).support.tolist() == [5, 9]
+
+
+def test_a_mask_in_another_order(X):
+    with pytest.raises(ValueError, match="in another order"):
+        X[:, pd.Series(X.variant_ids == "rs7", X.variant_ids).sort_index()]
+    with pytest.raises(ValueError, match="different indexes"):
+        X[pd.Series(TRAIT > 0, X.sample_ids).sort_index()]
+
+
+def test_an_insertion_is_not_taken_for_the_deletion_at_its_site(write):
+    X = read_plink(write(CALLS[:, :2], ["1 . 0 7 AT A", "1 . 0 7 A AT"]))
+    fit = solve_sparse(X, ENTRIES[:, 0], 1)
+    assert_allclose(fit.predict(X[:, ::-1]), ENTRIES[:, 0])
+    with pytest.raises(ValueError, match="lacks 1"):
+        fit.predict(X[:, 1:])
+
+
+def test_a_list_of_one_sets_three_files_is_one_set(write):
+    assert read_plink(write().parent.iterdir()).shape == (N, D)

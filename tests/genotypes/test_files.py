@@ -131,13 +131,20 @@ def test_missing_phenotypes_and_cases(study, texts, values):
             r"line 1 of .*v2\.fam has the phenotype .PHENO.*no header",
         ),
         ("fam", with_phenotypes("1,5"), r"line 1 of .*v2\.fam has the phenotype '1,5'.*a point"),
-        ("fam", indexed, r"line 1 of .*v2\.fam has its parents and sex in fields 4 to 6"),
-        ("fam", lambda text: indexed(re.sub(rb" \S+\n", b"\n", text)), "fields 4 to 6"),
-        ("fam", lambda text: text.replace(b"s#", b"s "), "fields 4 to 6"),
+        ("fam", indexed, r"line 1 of .*v2\.fam seems to have its parents and sex later"),
+        ("fam", lambda text: indexed(re.sub(rb" \S+\n", b"\n", text)), "later than in fields"),
+        ("fam", lambda text: text.replace(b"s#", b"s "), "later than in fields"),
         ("fam", lambda text: b"#\n\n" + text.replace(b"s#7 ", b"s 7 "), "line 10 of .*than line 3"),
         ("fam", with_phenotypes("1", "2", ""), "line 3 of .*another number of fields"),
         ("fam", lambda text: text.replace(b" ", b","), "only 1 of the 6 fields"),
         ("bim", lambda text: text.replace(b"\t7\t", b"\t7.000\t"), "line 8 .*'7.000'"),
+        (
+            "fam",
+            lambda text: text.replace(b"f", b"f ").replace(b"s#", b"s "),
+            "later than in fields",
+        ),
+        ("fam", lambda text: indexed(text.replace(b" 0 0 ", b" p 0 ")), "later than in fields"),
+        ("bim", lambda _: indexed(b"1 7 100 A G\n" * 120), "line 120 .*its own number"),
         ("bim", indexed, r"line 1 of .*v2\.bim has the centimorgan position 'rs0'"),
         ("bim", lambda text: text.replace(b"rs", b"rs "), "the number 10 where A1 belongs"),
         ("bim", lambda text: text.replace(b"\t7\t", b"\t7.5\t"), "line 8 .*not a whole number"),
@@ -165,10 +172,18 @@ def test_a_negative_position_is_kept(study):
 
 
 @pytest.mark.parametrize(
-    "row", ["f s{i} 0 0 0 {y} 1", "f s{i} p m 2 {y} 1", "f s{i} p 0 1 {y}", "{i} 1 -9 -9 U {y} 2 2"]
+    "row",
+    [
+        "f s{i} 0 0 0 {y} 1",
+        "f s{i} p m 2 {y} 1",
+        "f s{i} p 0 1 {y}",
+        "{i} 1 -9 -9 U {y} 2 2",
+        "f s{i} {p} 0 0 {y}",
+        "f s{i} 0 {p} 2 {y} 1",
+    ],
 )
 def test_unusual_pedigrees_are_not_taken_for_a_shift(study, row):
-    lines = (row.format(i=i, y=1 + i % 2) + "\n" for i in range(202))
+    lines = (row.format(i=i, y=1 + i % 2, p="s0" if i % 3 else 0) + "\n" for i in range(202))
     study[1]("fam", lambda _: "".join(lines).encode())
     assert_array_equal(read_plink(study[0]).phenotype, np.arange(202) % 2)
 

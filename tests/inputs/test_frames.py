@@ -96,3 +96,11 @@ def test_a_sparse_frame_that_leaves_out_missing_entries():
     assert_allclose(solve_sparse(frame.fillna(0), [3, 0, 0, 12], 1).coef, [0, 1, 0])
     zeros = pd.DataFrame.sparse.from_spmatrix(scipy.sparse.csc_array(full)).fillna(0)
     assert fastiht.complete_matrix(zeros, 1).underobserved_rows.size == 0
+
+
+@pytest.mark.parametrize("fit", [lambda X, y: solve_sparse(X, y, 3), IHTRegressor(3).fit])
+def test_a_lazy_frame_and_a_stored_index_are_refused(clean, fit):
+    with pytest.raises(TypeError, match=r"X\.collect\(\)"):
+        fit(pl.LazyFrame(clean.X), clean.y)
+    with pytest.raises(ValueError, match="index of a pandas frame"):
+        fit(pa.Table.from_pandas(pd.DataFrame(clean.X, np.arange(60) ** 2, NAMES)), clean.y)
