@@ -16,13 +16,14 @@ from fastiht._inputs.arrays import as_floats, check_convertible, check_finite, r
 from fastiht._inputs.complex_values import is_complex
 from fastiht._inputs.devices import on_host
 from fastiht._inputs.frames import (
+    column_names,
     count_sparse_columns,
     in_memory,
     is_frame,
     is_missing,
     pandas_index,
 )
-from fastiht._inputs.labels import check_same_rows
+from fastiht._inputs.labels import check_same_columns, check_same_rows
 from fastiht._inputs.options import as_choice, as_count, as_sparsity, check_dense_size
 from fastiht._inputs.terms import as_weights
 from fastiht._types import Floats
@@ -55,7 +56,14 @@ class SparseModel(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         partly_sparse = is_frame(X) and 0 < count_sparse_columns(X) < X.shape[1]
         if scipy.sparse.issparse(X) or not (is_stored_apart(X) or partly_sparse):
             check_convertible(X, "X")
-            return super().transform(X)
+            chosen, names, fitted = (
+                super().transform(X),
+                column_names(X),
+                self._result.feature_names,
+            )
+            if names is not None and fitted is not None:  # scikit-learn compares only some labels
+                check_same_columns(names, fitted, "X", "the fit")
+            return chosen
         support, design = self.get_support(indices=True), self._read(X, False)
         check_dense_size((design.shape[0], support.size), "the output", "choose fewer columns")
         columns, signs, shifts = self._result._match(design, support, self.n_features_in_)

@@ -104,3 +104,9 @@ def test_a_lazy_frame_and_a_stored_index_are_refused(clean, fit):
         fit(pl.LazyFrame(clean.X), clean.y)
     with pytest.raises(ValueError, match="index of a pandas frame"):
         fit(pa.Table.from_pandas(pd.DataFrame(clean.X, np.arange(60) ** 2, NAMES)), clean.y)
+
+
+def test_transform_compares_labels_that_are_not_text(clean):
+    frame = pd.DataFrame(clean.X)
+    with pytest.raises(ValueError, match="in another order"):
+        IHTRegressor(3).fit(frame, clean.y).transform(frame.iloc[:, ::-1])
