@@ -14,6 +14,7 @@ _MISSING_WORDS = {"na", "n/a", "#n/a", "<na>", "nan", "null", "none", "."}
 _MISSING_NUMBER = -9
 _UNKNOWN = {"0", "0.0", "-9", "u", "unknown", *_MISSING_WORDS}
 _SEXES = {"1", "2", "1.0", "2.0", "m", "f", "male", "female"}
+# PLINK numbers no chromosome higher, so a larger number there counts something else.
 _MOST_CHROMOSOMES = 99
 _FAM = "family ID, sample ID, father, mother, sex and phenotype"
 _BIM = "chromosome, ID, centimorgans (optional), position, A1 and A2"

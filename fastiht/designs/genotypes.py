@@ -169,9 +169,9 @@ class Genotypes(Summed):
     def _add(self, variants: Indices, values: Floats, count: int) -> Floats:
         out, n = np.zeros((count, 4 * self._width)), self.shape[0]
         spans = pool.split(self._width, pool.task_count(16 * self._width * variants.size))
+        lines = self._lines[variants]
         for part in self._by_file(self._owners[variants]):
-            shared = (*part, self._lines[variants], values, out)
-            pool.run(add_variants, [(*shared, *span) for span in spans])
+            pool.run(add_variants, [(*part, lines, values, out, *span) for span in spans])
         leading = np.array_equal(self._rows, np.arange(n))
         return out[:, :n] if leading else out.take(self._rows, axis=1)
 

@@ -191,7 +191,7 @@ class IHTClassifier(ClassifierMixin, SparseModel):  # type: ignore[misc]
         labels = self._read_target(design, y, groups=groups, **terms)
         check_classification_targets(labels)
         self.classes_, codes = np.unique(labels, return_inverse=True)
-        weights = as_weights(sample_weight, design.row_labels, None, design.shape)
+        weights = as_weights(sample_weight, None, None, design.shape)
         if (
             0 < codes.size == design.shape[0]
             and np.ptp(codes if weights is None else codes[weights > 0]) == 0
