@@ -8,6 +8,7 @@ nav:
   - Losses, weights and constraints: models.md
   - Choosing k, and scikit-learn: choosing-k.md
   - Low-rank recovery: low-rank.md
+  - Completing a matrix: completion.md
   - One-bit recovery: onebit.md
   - Large data: large-data.md
   - Genotypes: genotypes.md

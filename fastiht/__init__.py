@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from fastiht import datasets, onebit, plotting, reference
     from fastiht.estimators import IHTClassifier as IHTClassifier
     from fastiht.estimators import IHTRegressor as IHTRegressor
+    from fastiht.estimators import LowRankImputer as LowRankImputer
 
 __all__ = [
     "CompletionResult",
@@ -47,16 +48,17 @@ __all__ = [
     "sparse_path",
     "threads",
 ]
+_ESTIMATORS = ("IHTClassifier", "IHTRegressor", "LowRankImputer")
 
 
 def __getattr__(name: str) -> Any:
     """Import the submodules, and the estimators with scikit-learn, when first used."""
     if name in ("datasets", "onebit", "plotting", "reference"):
         return importlib.import_module(f"fastiht.{name}")
-    if name in ("IHTClassifier", "IHTRegressor"):
+    if name in _ESTIMATORS:
         return getattr(import_extra("fastiht.estimators", "sklearn"), name)
     raise AttributeError(f"module 'fastiht' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
-    return list({*globals(), *__all__, "IHTClassifier", "IHTRegressor"})
+    return list({*globals(), *__all__, *_ESTIMATORS})

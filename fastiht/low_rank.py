@@ -10,6 +10,7 @@ from fastiht._inputs.frames import column_names, in_memory
 from fastiht._inputs.observed import as_observed
 from fastiht._inputs.options import as_number, as_rank
 from fastiht._solvers.driver import drive
+from fastiht._solvers.low_rank.completion import start_completion
 from fastiht._solvers.low_rank.descent import FactorDescent
 from fastiht._solvers.low_rank.objective import Objective
 from fastiht._solvers.low_rank.separation import WatchedDescent
@@ -96,31 +97,39 @@ def solve_low_rank(
 
 def complete_matrix(
     observed: Any,
-    rank: int,
+    rank: int | None = None,
     *,
     link: str | Link | None = None,
     loss: str = "squared",
-    l2: float = 0.0,
-    nuclear: float = 0.0,
+    l2: float | None = None,
+    nuclear: float | None = None,
     init: Any = None,
     max_iter: int = 1000,
     tol: float = 1e-5,
     callback: Callable[[CompletionResult], object] | None = None,
     progress: bool = False,
 ) -> CompletionResult:
-    """Fit ``observed ≈ f(coef)`` on the observed entries, with ``coef`` of at most a given rank.
+    """Estimate a matrix ``coef`` of low rank from some of its entries, ``observed ≈ f(coef)``.
 
-    This is `solve_low_rank` with one measurement for each observed entry. It never forms the dense
-    matrix. Data that are only roughly of low rank need ``nuclear`` above zero, or a small rank.
+    It learns the rank, the shrinkage, row and column offsets, and each column's scale and noise,
+    and returns the posterior mean. Without noise the shrinkage vanishes, and recovery is exact. It
+    never forms the dense matrix.
 
     Parameters
     ----------
     observed : array, data frame or SciPy sparse matrix of shape (m1, m2)
         In an array or frame, an entry that is NaN, missing or masked is unobserved. In a sparse
         matrix every stored entry is observed, a zero too, and duplicates add up.
-    rank, link, loss, l2, nuclear, init, max_iter, tol, callback, progress
-        As in `solve_low_rank`. The mean in the loss is over the observed entries. With
-        ``loss="logistic"`` this is one-bit matrix completion.
+    rank : int, optional
+        The highest rank allowed. Offsets count toward it.
+    link, loss, init, max_iter, callback, progress
+        As in `solve_low_rank`. With ``loss="logistic"`` this is one-bit matrix completion.
+    l2, nuclear : float, optional
+        With either, nothing is learned: this is then `solve_low_rank` with one measurement for
+        each observed entry. ``nuclear=0`` is plain least squares, and needs a rank.
+    tol : float
+        Stop once an iteration's squared change in ``coef`` is at most 200 times this share of its
+        posterior variance. With a penalty it is as in `solve_low_rank`.
 
     Returns
     -------
@@ -130,20 +139,26 @@ def complete_matrix(
     --------
     >>> import fastiht, numpy as np
     >>> observed = [[1, 2, 3], [2, np.nan, 6], [np.nan, 6, 9]]
-    >>> fastiht.complete_matrix(observed, 1).predict([1, 2], [1, 0]).round(3)
+    >>> fastiht.complete_matrix(observed).predict([1, 2], [1, 0]).round(3)
     array([4., 3.])
     """
     stored, size = as_observed(observed := in_memory(observed), rank)
     controls = Controls.checked(max_iter, tol, callback, progress)
     entries, objective = Entries(stored), as_loss(loss, link, stored.values, name="observed")
-    lacking = entries.underobserved(size)
+    labels = ColumnLabels(column_names(observed))
 
     def build(run: Run, factors: Factors) -> CompletionResult:
-        return CompletionResult(*run, factors, *lacking)
+        return CompletionResult._of(run, factors, entries, size)
 
-    labels = ColumnLabels(column_names(observed))
+    if l2 is None and nuclear is None and size != 0:
+        start = as_matrix_start(init, entries.shape)
+        check_has_start(objective.link, init)
+        begin = partial(start_completion, entries, objective, size, start, controls.tol)
+        return warn_if_unconverged(
+            drive(begin, lambda s, run: build(run, s.factors()), objective, controls, labels)
+        )
     return warn_if_unconverged(
-        _solve(entries, objective, size, l2, nuclear, init, controls, labels, build)
+        _solve(entries, objective, size, l2 or 0, nuclear or 0, init, controls, labels, build)
     )
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from fastiht._inputs.terms import as_covariates, as_row_values
 from fastiht._inputs.variants import Match, match_variants
 from fastiht._kernels.factored import entries_at
 from fastiht._types import ColumnLabels, Factors, Floats, Indices, Labels, Variants
-from fastiht._views.measurements import Sensing
+from fastiht._views.measurements import Entries, Sensing
 from fastiht.designs import Backend, as_design
 from fastiht.links import IDENTITY, Link
 
@@ -330,8 +330,8 @@ class CompletionResult(_MatrixResult):
     coef : ndarray of shape (m1, m2)
         ``U * s @ Vt``, formed at each use if it takes at most 16 GiB.
     underobserved_rows, underobserved_columns : ndarray of int64
-        Those with fewer observations than the rank, or cut off from the main part of the
-        observations. The data do not determine their other entries.
+        Those with fewer observations than the rank, given or else learned, or cut off from the main
+        part of the observations. Their other entries are only a guess.
 
     Examples
     --------
@@ -343,6 +343,11 @@ class CompletionResult(_MatrixResult):
 
     underobserved_rows: Indices
     underobserved_columns: Indices
+
+    @classmethod
+    def _of(cls, run: Run, factors: Factors, entries: Entries, rank: int | None) -> Self:
+        needed = (int(np.count_nonzero(factors.s)) or 1) if rank is None else rank
+        return cls(*run, factors, *entries.underobserved(needed))
 
     def predict(self, rows: Any, columns: Any) -> Floats:
         """Return ``link.f(coef[rows, columns])`` for integer positions, with no dense matrix."""

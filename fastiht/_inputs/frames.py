@@ -59,6 +59,15 @@ def column_names(X: Any) -> Labels | None:
     return np.array(X.column_names if hasattr(type(X), "column_names") else X.columns, object)
 
 
+def frame_like(frame: Any, values: Any) -> Any:
+    """Return an array as a frame of the same library, with the same labels."""
+    if (index := pandas_index(frame)) is not None:
+        return type(frame)(values, index=index, columns=frame.columns)
+    nw = _narwhals()
+    table = nw.from_native(frame)
+    return nw.from_numpy(values, table.columns, backend=table.implementation).to_native()
+
+
 def frame_values(frame: Any, name: str, missing: bool | None = None) -> Any:
     """Return the entries of a frame or series of numbers, with NaN or None where one is missing.
 

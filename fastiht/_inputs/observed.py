@@ -13,6 +13,8 @@ from fastiht._types import Floats, Indices
 # The solver holds about 25 arrays the size of the two factors. This limit also lets column
 # indices be kept in 32 bits, which halves their memory.
 _MOST_FACTOR_ENTRIES = 2**30
+# With no rank given, there must be room for this one.
+_USUAL_RANK = 12
 
 
 class Observed(NamedTuple):
@@ -24,34 +26,40 @@ class Observed(NamedTuple):
     values: Floats
 
 
-def as_observed(observed: Any, rank: object) -> tuple[Observed, int]:
+def as_observed(observed: Any, rank: object, name: str = "observed") -> tuple[Observed, int | None]:
     """Read a sparse matrix's stored entries, or an array's entries that are not missing.
 
     The checked rank follows. A problem that is too large is refused before it is converted.
     """
     if is_frame(observed):
-        observed = frame_values(observed, "observed", missing=True)
+        observed = frame_values(observed, name, missing=True)
     sparse = scipy.sparse.issparse(observed)
-    matrix = observed if sparse else _with_nan_for_missing(observed)
+    matrix = observed if sparse else with_nan_for_missing(observed, name)
     if matrix.ndim != 2:
-        raise ValueError(f"observed must have 2 dimensions, got shape {matrix.shape}")
-    size = as_rank(rank, matrix.shape)
-    _check_size(matrix.shape, size)
-    if sparse:
+        raise ValueError(f"{name} must have 2 dimensions, got shape {matrix.shape}")
+    size = None if rank is None else as_rank(rank, matrix.shape)
+    _check_size(matrix.shape, min(*matrix.shape, _USUAL_RANK) if size is None else size)
+    if not (stored := checked_entries(matrix, name)).values.size:
+        raise ValueError(f"{name}, of shape {matrix.shape}, has no observed entries")
+    return stored, size
+
+
+def checked_entries(matrix: Any, name: str) -> Observed:
+    """Return the entries of a sparse matrix, or those of a float array that are not NaN."""
+    if scipy.sparse.issparse(matrix):
         starts, columns, values = _stored_entries(matrix)
     else:
         present = ~np.isnan(matrix)
         starts = np.concatenate([[0], present.sum(axis=1).cumsum()])
         columns, values = present.nonzero()[1], matrix[present]
-    if not values.size:
-        raise ValueError(f"observed, of shape {matrix.shape}, has no observed entries")
     for entry in (~np.isfinite(values)).nonzero()[0][:1]:
         row = starts.searchsorted(entry, side="right") - 1
-        refuse_entry("observed", (row, columns[entry]), values[entry])
+        refuse_entry(name, (row, columns[entry]), values[entry])
     values = np.require(values, np.float64, ["C", "A"])
-    check_response_size(values, "observed")
+    if values.size:
+        check_response_size(values, name)
     columns = np.require(columns, np.int32, ["C", "A", "W"])
-    return Observed(matrix.shape, starts.astype(np.int64), columns, values), size
+    return Observed(matrix.shape, starts.astype(np.int64), columns, values)
 
 
 def as_positions(rows: Any, columns: Any, shape: tuple[int, int]) -> tuple[Indices, Indices]:
@@ -77,10 +85,11 @@ def _check_size(shape: tuple[int, int], rank: int) -> None:
         )
 
 
-def _with_nan_for_missing(observed: Any) -> Floats:
+def with_nan_for_missing(observed: Any, name: str) -> Floats:
+    """Return an array, masked array or frame as floats."""
     if not np.ma.isMaskedArray(observed):
-        return as_floats(observed, "observed")
-    return np.where(np.ma.getmaskarray(observed), np.nan, as_floats(observed.data, "observed"))
+        return as_floats(observed, name)
+    return np.where(np.ma.getmaskarray(observed), np.nan, as_floats(observed.data, name))
 
 
 def _stored_entries(matrix: Any) -> tuple[Indices, Indices, Floats]:

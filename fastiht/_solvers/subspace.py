@@ -2,7 +2,8 @@
 
 import math
 from contextlib import nullcontext
-from typing import Protocol
+from functools import reduce
+from typing import Any, Protocol
 
 import numpy as np
 import scipy.linalg
@@ -10,9 +11,10 @@ from scipy.linalg.blas import dnrm2
 from scipy.linalg.lapack import dgeqrf, dgesdd, dorgqr, dsyevd
 
 from fastiht._inputs.arrays import check_finite
+from fastiht._kernels import pool
 from fastiht._kernels.blas_limit import serial_blas
 from fastiht._kernels.products import multiply
-from fastiht._types import Factors, Floats
+from fastiht._types import EPSILON, Factors, Floats
 
 # LAPACK is quicker when the shorter side is below this, or this many times the block's width.
 _SMALL_SIDE = 48
@@ -36,6 +38,7 @@ _SLOWEST_RATE = 0.98
 # ratios: to rounding for the wanted ones, and well enough to go on for the extra ones.
 _GRAM_RANGE = 30
 _GRAM_EXTRA_RANGE = 1e5
+_MOST_BANDS = 4
 _OVERFLOW = "the singular values of A overflow its data type; rescale A"
 
 
@@ -76,6 +79,36 @@ class Stored:
         info = np.finfo(flat.dtype)
         safe = float(info.tiny / info.eps) * flat.size < squares < math.inf
         return math.sqrt(squares) if safe else float(scipy.linalg.norm(flat, check_finite=False))
+
+
+class Sparse:
+    """A CSR array of float64 as an `Operator`, multiplied in bands of rows on the kernel pool."""
+
+    precision = EPSILON
+
+    def __init__(self, matrix: Any) -> None:
+        self.shape, starts = matrix.shape, matrix.indptr
+        # Each band sums into its own copy of a transposed product.
+        tasks = min(pool.task_count(_EXTRA * matrix.nnz), _MOST_BANDS)
+        self._bands = []
+        for top, bottom in pool.split_lines(starts, tasks):
+            band, part = type(matrix)((bottom - top, self.shape[1])), slice(*starts[[top, bottom]])
+            # SciPy's constructor would copy these views.
+            band.data, band.indices = matrix.data[part], matrix.indices[part]
+            band.indptr = starts[top : bottom + 1] - starts[top]
+            self._bands.append((slice(top, bottom), band))
+
+    def times(self, vectors: Floats, transposed: bool) -> Floats:
+        block, parts = np.ascontiguousarray(vectors.T), [vectors] * len(self._bands)
+
+        def multiply_band(index: int, rows: slice, band: Any) -> None:
+            parts[index] = block[rows].T @ band if transposed else (band @ block).T
+
+        pool.run(multiply_band, [(index, *band) for index, band in enumerate(self._bands)])
+        return reduce(np.add, parts) if transposed else np.hstack(parts)
+
+    def norm(self) -> float:
+        return 0.0
 
 
 def orthonormal(vectors: Floats) -> Floats:

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -127,6 +128,7 @@ class Entries(Measurements):
     def __init__(self, observed: Observed) -> None:
         self.shape, self._starts, self._columns = observed.shape, observed.starts, observed.columns
         self.counts = np.diff(self._starts), np.bincount(self._columns, minlength=self.shape[1])
+        self.used_shape = [int(np.count_nonzero(count)) for count in self.counts]
         self.coverage = np.concatenate([np.maximum(c, 1) / c.mean() for c in self.counts])
 
     def underobserved(self, rank: int) -> list[Indices]:
@@ -134,24 +136,67 @@ class Entries(Measurements):
 
         They have fewer entries than the rank, or no chain of entries links them to the main part.
         """
+        pairs = zip(self.counts, self._apart, strict=True)
+        return [((count < rank) | (apart & (rank > 0))).nonzero()[0] for count, apart in pairs]
+
+    def determine(self, rank: int) -> bool:
+        """Whether no row or column is underobserved at this rank."""
+        return not any(lines.size for lines in self.underobserved(rank))
+
+    @cached_property
+    def _apart(self) -> list[Any]:
         (m1, m2), n = self.shape, self._columns.size
         index: Any = np.int32 if max(n, m1 + m2) < 2**31 else np.int64
         starts = np.pad(self._starts, (0, m2), "edge").astype(index)
         links: Any = (np.ones(n), np.add(self._columns, m1, dtype=index), starts)
         graph = scipy.sparse.csr_array(links, (m1 + m2,) * 2)
         parts = scipy.sparse.csgraph.connected_components(graph, False)[1]
-        apart = np.split((parts != np.bincount(parts).argmax()) & (rank > 0), [m1])
-        return [((c < rank) | a).nonzero()[0] for c, a in zip(self.counts, apart, strict=True)]
+        return np.split(parts != np.bincount(parts).argmax(), [m1])
 
     def predictor(self, left: Floats, right: Floats) -> Floats:
         self.n_sweeps += 1
-        rows = np.repeat(np.arange(self.shape[0], dtype=np.int32), self.counts[0])
-        return entries_at(left, right, rows, self._columns)
+        return entries_at(left, right, self.positions(0), self._columns)
+
+    def positions(self, axis: int) -> Indices:
+        """Return each entry's row, or its column."""
+        if axis:
+            return self._columns
+        return np.repeat(np.arange(self.shape[0], dtype=np.int32), self.counts[0])
+
+    def column_sums(self, values: Floats) -> Floats:
+        """Sum a value for each entry, by column."""
+        return np.ones(self.shape[0]) @ self._matrix(values)
+
+    def scaled(self, values: Floats, rows: Floats, columns: Floats) -> Floats:
+        """Multiply a value for each entry by its row's factor and its column's, in place."""
+        values *= np.repeat(rows, self.counts[0])
+        values *= columns[self._columns]
+        return values
+
+    def lines(self, values: Floats, axis: int) -> tuple[Indices, Indices, Floats]:
+        """Return a value for each entry in CSR form, or for ``axis=1`` in CSC form."""
+        if not axis:
+            return self._starts, self._columns, values
+        starts, rows, order = self._by_column
+        return starts, rows, values[order]
+
+    @cached_property
+    def _by_column(self) -> tuple[Indices, Indices, Indices]:
+        n = self._columns.size
+        matrix = self._matrix(np.arange(n, dtype=np.min_scalar_type(n))).tocsc()
+        return (
+            matrix.indptr.astype(np.int64),
+            matrix.indices.astype(np.int32, copy=False),
+            matrix.data,
+        )
 
     def adjoint(self, slope: Floats) -> Any:
         self.n_sweeps += 1
-        starts = self._starts.astype(np.int32) if slope.size < 2**31 else self._starts
-        return scipy.sparse.csr_array((slope, self._columns, starts), self.shape)
+        return self._matrix(slope)
+
+    def _matrix(self, values: Any) -> Any:
+        starts = self._starts.astype(np.int32) if values.size < 2**31 else self._starts
+        return scipy.sparse.csr_array((values, self._columns, starts), self.shape)
 
     def steadied(self, slope: Floats) -> Floats:
         """Clip the slopes. With few entries in a row, the largest would make spiky directions."""

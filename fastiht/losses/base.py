@@ -38,7 +38,7 @@ class Evaluation(NamedTuple):
     @property
     def residual(self) -> Floats:
         """The vector r for which that change is ‖r + weight ∘ δ‖² − ‖r‖²."""
-        return np.where(self.weight != 0, self.slope / self.weight, 0)
+        return np.divide(self.slope, self.weight, np.zeros(self.slope.size), where=self.weight != 0)
 
     @property
     def typical_weight(self) -> float:

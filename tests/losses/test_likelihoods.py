@@ -134,8 +134,8 @@ def test_low_rank_fits_with_no_optimum_are_finite_and_say_so():
     signs = np.sign(np.outer(u[:30], u[30:50]))
     results = [
         fastiht.solve_low_rank(X, u > 0, 1, loss="logistic"),
-        fastiht.complete_matrix(signs, 1, loss="logistic"),
-        fastiht.complete_matrix(np.zeros((9, 8)), 1, loss="poisson"),
+        fastiht.complete_matrix(signs, 1, loss="logistic", nuclear=0),
+        fastiht.complete_matrix(np.zeros((9, 8)), 1, loss="poisson", nuclear=0),
     ]
     for result in results:
         assert result.status is Status.REGULARIZED
@@ -187,6 +187,6 @@ def test_a_row_of_zero_counts_that_stops_for_lack_of_slope_is_not_called_converg
     generator = np.random.default_rng(1)
     logs = generator.normal(size=(60, 2)) @ generator.normal(size=(2, 50)) / 2 + 1
     counts = generator.poisson(np.exp(logs)) * (np.arange(60) > 0)[:, None]
-    result = fastiht.complete_matrix(counts, 3, loss="poisson")
+    result = fastiht.complete_matrix(counts, 3, loss="poisson", nuclear=0)
     assert result.status is Status.REGULARIZED
     assert np.abs(result.coef).max() < 10

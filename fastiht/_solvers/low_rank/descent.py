@@ -7,10 +7,9 @@ import numpy as np
 from scipy.linalg.blas import ddot
 
 from fastiht._solvers.driver import tempered_start
-from fastiht._solvers.low_rank.factors import Factored, Preconditioner
+from fastiht._solvers.low_rank.factors import Factored, Preconditioner, as_factors, padded
 from fastiht._solvers.low_rank.objective import Objective, Point
 from fastiht._solvers.low_rank.quasi_newton import QuasiNewton
-from fastiht._solvers.subspace import truncate
 from fastiht._types import EPSILON, Factors, Floats
 from fastiht.losses import Loss
 from fastiht.results import Status
@@ -47,8 +46,6 @@ _FINE = 1e-3
 _KINK = 1e-2
 # A start must lower the objective by this share. One that does less has the wrong scale.
 _USEFUL_START = 0.02
-# The excess squared error allowed in truncating a dense start.
-_START_EXCESS = 1e-3
 
 
 class FactorDescent:
@@ -73,7 +70,7 @@ class FactorDescent:
         self._newton, self._gradient_step, self._reference = QuasiNewton(1.0), 0.0, 0.0
         self._slow = self._may_grow = True
         if init is not None:
-            init = init if isinstance(init, Factors) else truncate(init, rank, None, _START_EXCESS)
+            init = as_factors(init, rank)
             self._warm_start(init._replace(s=init.s / loss.scale))
         elif rank and (start := tempered_start(loss, self._easier)):
             self._warm_start(start.factors())
@@ -92,7 +89,7 @@ class FactorDescent:
 
     def factors(self) -> Factors:
         """Return the fit in the caller's units."""
-        U, s, Vt = self._point.at.padded_svd(self._rank)
+        U, s, Vt = padded(self._point.at.svd, self._rank)
         return Factors(U, self._objective.loss.restore(s * self._objective.scale), Vt)
 
     def advance(self, last: bool) -> Status:

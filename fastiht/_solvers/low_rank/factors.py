@@ -4,10 +4,13 @@ import math
 from functools import cache, cached_property
 
 import numpy as np
-from scipy.linalg.lapack import dposv
+from scipy.linalg.lapack import dgejsv, dposv
 
-from fastiht._solvers.subspace import exact_svd, orthonormal
+from fastiht._solvers.subspace import exact_svd, orthonormal, truncate
 from fastiht._types import Factors, Floats
+
+# The excess squared error allowed in truncating a dense start.
+_START_EXCESS = 1e-3
 
 _identity = cache(np.eye)
 
@@ -51,14 +54,6 @@ class Factored:
         P, s, Qt = exact_svd(U.T.dot(self.left).dot(self.right.T.dot(V)), self.rank)
         return Factors(U.dot(P), s, Qt.dot(V.T))
 
-    def padded_svd(self, rank: int) -> Factors:
-        """Return ``rank`` triplets, with orthonormal vectors even where a value is zero."""
-        if rank == self.rank:
-            return self.svd
-        padded = Factored(np.pad(self.stacked, ((0, 0), (0, rank - self.rank))), len(self.left)).svd
-        padded.s[self.rank :] = 0
-        return padded
-
 
 class Preconditioner:
     """Turns a gradient on the factors into the step that moves the matrix along its own gradient.
@@ -98,3 +93,27 @@ class Preconditioner:
         if self._scale is not None:
             step *= self._scale
         return step.ravel()
+
+
+def as_factors(start: Factors | Floats, rank: int) -> Factors:
+    """Return a start's own triplets, or those of a dense one up to this rank."""
+    return start if isinstance(start, Factors) else truncate(start, rank, None, _START_EXCESS)
+
+
+def graded_svd(left: Floats, right: Floats) -> Factors:
+    """Return the triplets of ``left @ right.T``, keeping each column's digits whatever its unit."""
+    if not left.shape[1]:
+        return Factors.zero((len(left), len(right)))
+    U = orthonormal(left)
+    rest = right @ (left.T @ U)
+    order = np.abs(rest).max(axis=1).argsort()[::-1]  # LAPACK's own sort takes quadratic time
+    s, V, Q, scale, *_ = dgejsv(rest[order], joba=0, jobr=0, jobp=0)
+    return Factors(U @ Q, s * (scale[0] / scale[1]), V[order.argsort()].T)
+
+
+def padded(factors: Factors, rank: int) -> Factors:
+    """Return at least ``rank`` triplets, with orthonormal vectors even where a value is zero."""
+    if (spare := rank - factors.s.size) <= 0:
+        return factors
+    U, V = (orthonormal(np.pad(v, ((0, 0), (0, spare)))) for v in (factors.U, factors.Vt.T))
+    return factors.joined(Factors(U[:, -spare:], np.zeros(spare), V[:, -spare:].T))

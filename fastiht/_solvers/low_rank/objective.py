@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg.blas import dnrm2
 
 from fastiht._solvers.low_rank.factors import Factored
-from fastiht._solvers.subspace import iterate
+from fastiht._solvers.subspace import Sparse, Stored, iterate
 from fastiht._types import EPSILON, Factors, Floats
 from fastiht._views.measurements import Measurements
 from fastiht.losses import Loss
@@ -113,13 +113,12 @@ class _Outside:
     precision = EPSILON
 
     def __init__(self, gradient: Any, factors: Factors) -> None:
-        self._gradient, self._bases = gradient, (factors.U.T, factors.Vt)
-        self.shape = gradient.shape
+        self._gradient = Stored(gradient) if isinstance(gradient, np.ndarray) else Sparse(gradient)
+        self.shape, self._bases = gradient.shape, (factors.U.T, factors.Vt)
 
     def times(self, vectors: Floats, transposed: bool) -> Floats:
         first, second = self._bases if transposed else self._bases[::-1]
-        matrix = self._gradient.T if transposed else self._gradient
-        product = (matrix @ (vectors - vectors @ first.T @ first).T).T
+        product = self._gradient.times(vectors - vectors @ first.T @ first, transposed)
         return product - product @ second.T @ second
 
     def norm(self) -> float:

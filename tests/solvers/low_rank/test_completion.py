@@ -50,8 +50,9 @@ FORMS = {
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_any_form_of_the_entries(form, route):
-    assert_allclose(complete_matrix(FORMS[form](), 2).coef, FULL, atol=1e-5)
+@pytest.mark.parametrize("rank", [2, None])
+def test_any_form_of_the_entries(form, rank, route):
+    assert_allclose(complete_matrix(FORMS[form](), rank).coef, FULL, atol=1e-5)
 
 
 def test_a_stored_zero_is_an_observation_and_the_input_is_untouched():
@@ -71,9 +72,9 @@ def test_a_stored_zero_is_an_observation_and_the_input_is_untouched():
 def test_few_entries_and_ill_conditioning(shape, rank, per_row, condition, seed):
     n = per_row * shape[0]
     observed, (U, s, Vt) = datasets.make_completion(n, shape, rank, condition=condition, seed=seed)
-    result = complete_matrix(observed, rank)
-    assert np.linalg.norm(result.coef - U * s @ Vt) < 1e-6 * s[0]
-    assert result.n_sweeps < 150
+    for result in complete_matrix(observed, rank), complete_matrix(observed):
+        assert np.linalg.norm(result.coef - U * s @ Vt) < 1e-6 * s[0]
+        assert (result.factors.s.size, result.n_sweeps < 150) == (rank, True)
 
 
 @pytest.mark.parametrize("link", [*truth.LINKS, fastiht.Link(np.sinh, np.cosh)])
@@ -84,8 +85,9 @@ def test_each_link(link):
 
 
 @pytest.mark.parametrize("scale", [1e-150, 1e150])
-def test_scaled_entries(scale):
-    assert_allclose(complete_matrix(OBSERVED * scale, 2).coef / scale, FULL, atol=1e-5)
+@pytest.mark.parametrize("rank", [2, None])
+def test_scaled_entries(scale, rank):
+    assert_allclose(complete_matrix(OBSERVED * scale, rank).coef / scale, FULL, atol=1e-5)
 
 
 def test_the_penalties_shrink_a_fully_observed_matrix_as_their_formulas_say():
@@ -93,7 +95,9 @@ def test_the_penalties_shrink_a_fully_observed_matrix_as_their_formulas_say():
     U, s, Vt = np.linalg.svd(A, False)
     result = complete_matrix(A, 6, l2=0.5 / A.size, nuclear=s[4] / A.size, tol=1e-9)
     assert_allclose(result.coef, U * np.maximum(s - s[4], 0) / 1.5 @ Vt, atol=1e-3)
-    assert_allclose(complete_matrix(A, 3, tol=1e-9).coef, U[:, :3] * s[:3] @ Vt[:3], atol=1e-6)
+    assert_allclose(
+        complete_matrix(A, 3, nuclear=0, tol=1e-9).coef, U[:, :3] * s[:3] @ Vt[:3], atol=1e-6
+    )
 
 
 def test_half_of_the_gasoline_spectra(data):
@@ -112,7 +116,9 @@ def test_rows_and_columns_with_too_few_observations_are_named():
     assert (list(result.underobserved_rows), list(result.underobserved_columns)) == ([0, 39], [7])
     assert "2 rows and 1 columns underobserved" in repr(result)
     assert_allclose(result.coef[1:39, 8:], FULL[1:39, 8:], atol=1e-5)
-    assert_allclose(result.coef[0], 0, atol=1e-9)
+    assert_allclose(result.coef[0, 8:], FULL[1:39, 8:].mean(axis=0), atol=0.1)
+    assert result.coef[39, 3] == pytest.approx(FULL[39, 3], abs=1e-5)
+    assert_allclose(complete_matrix(observed, 2, nuclear=0).coef[0], 0, atol=1e-9)
 
 
 def test_a_huge_matrix_is_never_formed():
@@ -145,8 +151,9 @@ def test_a_loose_tolerance_still_uses_the_weak_directions():
     assert np.count_nonzero(complete_matrix(observed, 20, tol=1e-2).factors.s) == 20
 
 
-def test_a_large_offset_hides_no_direction():
-    assert_allclose(complete_matrix(OBSERVED + 1e6, 3).coef - 1e6, FULL, atol=0.2)
+@pytest.mark.parametrize("rank", [3, None])
+def test_a_large_offset_hides_no_direction(rank):
+    assert_allclose(complete_matrix(OBSERVED + 1e6, rank).coef - 1e6, FULL, atol=1e-4)
 
 
 def test_a_part_that_is_cut_off_is_named():
@@ -159,12 +166,14 @@ def test_a_part_that_is_cut_off_is_named():
 
 @pytest.mark.filterwarnings("ignore::fastiht.ConvergenceWarning")
 @pytest.mark.parametrize("seed", range(4))
-def test_a_fit_that_runs_away_never_counts_as_converged(seed):
+def test_a_band_is_completed_where_least_squares_may_run_away(seed):
     generator = np.random.default_rng(seed)
     full = generator.normal(size=(300, 3)) @ generator.normal(size=(3, 200))
     i, j = np.indices(full.shape)
-    result = complete_matrix(np.where(abs(i / 300 - j / 200) < 0.15, full, np.nan), 3)
-    assert result.converged == np.allclose(result.coef, full, atol=1e-3)
+    observed = np.where(abs(i / 300 - j / 200) < 0.15, full, np.nan)
+    assert_allclose(complete_matrix(observed, 3).coef, full, atol=1e-3)
+    plain = complete_matrix(observed, 3, nuclear=0)
+    assert plain.converged == np.allclose(plain.coef, full, atol=1e-3)
 
 
 def test_spare_rank_stays_zero():
@@ -175,11 +184,16 @@ def test_trivial_problems():
     assert not complete_matrix(0 * OBSERVED, 2).coef.any()
     assert not complete_matrix(OBSERVED, 0).coef.any()
     assert_allclose(complete_matrix([[3]], 1).coef, [[3]])
-    assert_allclose(complete_matrix([[3, np.nan, -1]], 1).coef, [[3, 0, -1]], atol=1e-9)
+    assert_allclose(complete_matrix([[3, np.nan, -1]], 1).coef, [[3, 1, -1]], atol=1e-5)
+    assert not complete_matrix(0 * OBSERVED).coef.any()
+    assert_allclose(complete_matrix([[3]]).coef, [[3]])
+    assert_allclose(complete_matrix([[1, 2], [2, 4], [3, np.nan]]).coef[2], [3, 6], atol=1e-4)
+    assert_allclose(complete_matrix([[1, 2], [3, np.nan]], 1).coef[1], [3, 6], atol=1e-4)
 
 
 def test_results_repeat_bit_for_bit_at_any_thread_count(monkeypatch):
     observed, results = datasets.make_completion(300_000, (2000, 500), 4)[0], []
+    observed.data += np.cos(np.arange(observed.nnz))
     for count in (1, 5):
         monkeypatch.setattr(pool, "thread_count", lambda count=count: count)
         results.append(complete_matrix(observed, 4).coef)
