@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from fastiht._inputs.arrays import as_floats, as_matrix, check_finite
+from fastiht._inputs.arrays import as_floats, check_finite, checked_matrix
+from fastiht._inputs.complex_values import as_numbers
 from fastiht._inputs.options import as_count, as_number, as_rank
 from fastiht._kernels.blas_limit import serial_blas
 from fastiht._solvers.subspace import truncate
@@ -16,17 +17,19 @@ def randomized_svd(
 ) -> Factors:
     """Return the leading singular triplets of a dense matrix.
 
-    It runs subspace iteration until the measured accuracy suffices. A small matrix, a high rank or
-    a spectrum too flat for that goes to LAPACK instead.
+    It runs block Lanczos from random vectors until the measured accuracy suffices.
+    A small matrix, a high rank or a spectrum too flat for that goes to LAPACK instead.
 
     Parameters
     ----------
     A : array of shape (m1, m2)
-        The matrix. A contiguous float32 or float64 array is used in place.
+        The matrix. It may be complex. A contiguous array in single or double precision is used in
+        place, and multiplied in double.
     rank : int
         The number of triplets, from 0 to min(m1, m2).
     start : array of shape (r, m2), optional
-        The ``Vt`` of a similar matrix, which saves most of the work. r need not equal ``rank``.
+        The ``Vt`` of a similar matrix, which saves work. r need not equal ``rank``, and ``tol``
+        holds whatever the start lacks.
     tol : float
         How far the Frobenius error of ``U * s @ Vt`` may exceed the least possible, relative.
         The default of 0.1% gives a good approximation; single vectors may need a far smaller one.
@@ -36,7 +39,8 @@ def randomized_svd(
     Returns
     -------
     U, s, Vt : ndarray of shapes (m1, rank), (rank,) and (rank, m2)
-        In float64, with s in descending order. The vectors are orthonormal even where s is zero.
+        In double precision, with s in descending order. The vectors are orthonormal even where s is
+        zero.
 
     Examples
     --------
@@ -46,12 +50,12 @@ def randomized_svd(
     >>> fastiht.randomized_svd(2 * A, 3, start=Vt).s.round(3)
     array([2. , 1. , 0.5])
     """
-    matrix = as_matrix(A, "A")
+    matrix = checked_matrix(as_numbers(A, "A"), "A")
     if not matrix.size:
         raise ValueError(f"A is empty: it has shape {matrix.shape}")
     size, excess = as_rank(rank, matrix.shape), as_number(tol, "tol")
     if start is not None:
-        start = as_floats(start, "start")
+        start = (as_numbers if np.iscomplexobj(matrix) else as_floats)(start, "start")
         if start.ndim != 2 or start.shape[1] != matrix.shape[1]:
             hint = (
                 "; start.T would fit"

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastiht import randomized_svd
-from fastiht._solvers.subspace import Stored
+from fastiht._solvers.operators import Stored
 
 SPECTRA = {
     "gap": lambda j, rank: np.where(j <= rank, 2 - j / rank, 0.05),
@@ -15,20 +15,23 @@ SPECTRA = {
     "steep": lambda j, rank: 0.3**j,
     "one huge": lambda j, rank: np.where(j == 1, 1e9, 1 / j),
     "plateau": lambda j, rank: np.where(j <= rank, 1, 0.9 * (j <= rank + 30)),
+    "equal": lambda j, rank: np.where(j <= rank, 1, 0.3 / j**0.2),
+    "steps": lambda j, rank: 0.7 ** (j // 6),
     "flat": lambda j, rank: 1 - j / 1000,
 }
 
 
-def build(spectrum, rank, shape=(150, 200), seed=0):
+def build(spectrum, rank, shape=(150, 200), seed=0, imaginary=0):
     generator, side = np.random.default_rng(seed), min(shape)
-    U, V = (np.linalg.qr(generator.standard_normal((m, side)))[0] for m in shape)
+    draws = (generator.standard_normal((m, side, 2)) @ [1, imaginary] for m in shape)
+    U, V = (np.linalg.qr(draw)[0] for draw in draws)
     return U * SPECTRA[spectrum](np.arange(1.0, side + 1), rank) @ V.T
 
 
 def assert_near_best(A, factors, tol=1e-3, rounding=1e-13):
-    (U, s, Vt), exact = factors, np.linalg.svd(A.astype(float), compute_uv=False)
-    assert_allclose(U.T @ U, np.eye(s.size), atol=1e-10)
-    assert_allclose(Vt @ Vt.T, np.eye(s.size), atol=1e-10)
+    (U, s, Vt), exact = factors, np.linalg.svd(A + np.zeros(1), compute_uv=False)
+    assert_allclose(U.T.conj() @ U, np.eye(s.size), atol=1e-10)
+    assert_allclose(Vt @ Vt.T.conj(), np.eye(s.size), atol=1e-10)
     assert np.all(np.diff(s) <= 0)
     least = np.linalg.norm(exact[s.size :])
     assert np.linalg.norm(A - U * s @ Vt) <= (1 + tol) * least + rounding * exact[0]
@@ -48,23 +51,24 @@ def products(monkeypatch):
     tol=st.sampled_from([1e-3, 1e-9]),
     order=st.sampled_from("CF"),
     seed=st.integers(0, 10**6),
+    imaginary=st.sampled_from([0, 1j]),
 )
-def test_any_spectrum_cold_and_warm(spectrum, rank, shape, tol, order, seed):
-    A, other = (np.asarray(build(spectrum, rank, shape, seed + i), order=order) for i in (0, 1))
+def test_any_spectrum_cold_and_warm(spectrum, rank, shape, tol, order, seed, imaginary):
+    draws = (build(spectrum, rank, shape, seed + i, imaginary) for i in (0, 1))
+    A, other = (np.asarray(draw, order=order) for draw in draws)
     cold = randomized_svd(A, rank, tol=tol, seed=seed)
     assert_near_best(A, cold, tol)
     assert_near_best(other, randomized_svd(other, rank, start=cold.Vt, tol=tol), tol)
 
 
 @pytest.mark.parametrize("spectrum", ["gap", "1/j"])
-def test_a_warm_start_takes_two_products(spectrum, products):
+def test_a_warm_start_saves_products(spectrum, products):
     A = build(spectrum, 8, (400, 500))
-    Vt = randomized_svd(A, 8).Vt
-    assert len(products) > 2
+    Vt, cold = randomized_svd(A, 8).Vt, len(products)
     products.clear()
     A += 0.01 * A.std() * np.random.default_rng(1).standard_normal(A.shape)
     assert_near_best(A, randomized_svd(A, 8, start=Vt))
-    assert len(products) == 2
+    assert len(products) < cold
 
 
 @pytest.mark.parametrize("spectrum", ["gap", "1/j"])
@@ -85,12 +89,23 @@ def test_a_misleading_start(spectrum, pick):
     assert_near_best(A, randomized_svd(A, 5, start=pick(np.linalg.svd(A, False).Vh)))
 
 
-def test_a_start_that_lacks_a_direction_of_twice_its_weakest():
+@pytest.mark.parametrize("lacked", [1.05, 1.3, 2])
+@pytest.mark.parametrize(
+    "bulk", [0.3 * np.ones(50), np.linspace(0.9, 0.3, 294), 5 / np.arange(6, 300)]
+)
+def test_a_start_that_lacks_a_direction(lacked, bulk):
     generator = np.random.default_rng(0)
-    U, V = (np.linalg.qr(generator.standard_normal((400, 400)))[0] for _ in "UV")
-    A = U * [3, 2.5, 2, 1.8, 1.2, 1, *np.linspace(0.9, 0.3, 394)] @ V.T
-    for seed in range(3):
-        assert_near_best(A, randomized_svd(A, 5, start=V.T[[0, 1, 3, 4, 5]], seed=seed))
+    U, V = (np.linalg.qr(generator.standard_normal((300, 6 + bulk.size)))[0] for _ in "UV")
+    A = U * [3, 2.5, 1.8, 1.2, 1, lacked, *bulk] @ V.T
+    for seed in range(5):
+        assert_near_best(A, randomized_svd(A, 5, start=V.T[:5], seed=seed))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.complex64])
+@pytest.mark.parametrize("mean", [1e3, 1e5])
+def test_single_precision_with_a_large_mean(dtype, mean):
+    A = (100 * build("gap", 5) + mean).astype(dtype)
+    assert_near_best(A, randomized_svd(A, 6))
 
 
 @pytest.mark.parametrize("shape", [(6, 4), (120, 150)])
@@ -100,7 +115,7 @@ def test_deficient_ranks_and_large_float32(shape, true_rank, rank, dtype, scale)
     generator = np.random.default_rng(0)
     left, right = (generator.integers(-5, 6, (m, true_rank)) for m in shape)
     A = (scale * (left @ right.T)).astype(dtype)
-    assert_near_best(A, randomized_svd(A, rank), rounding=1e-6 if dtype == "f4" else 1e-13)
+    assert_near_best(A, randomized_svd(A, rank))
 
 
 @pytest.mark.parametrize("scale", [1e-200, 1e-150, 1e150, 1e200])
@@ -132,7 +147,9 @@ def test_bad_input(shape):
         (holed, 2, {"start": A[:2]}, r"A\[3, 5\] is NaN"),
         (np.ma.masked_invalid(holed), 2, {}, r"A\[3, 5\] is masked"),
         (A * 1e308, 2, {}, "singular values of A overflow"),
-        (A + 1j, 2, {}, "complex"),
+        (holed + 1j, 2, {}, r"A\[3, 5\] is NaN"),
+        (np.ma.masked_invalid(holed + 1j), 2, {}, r"A\[3, 5\] is masked"),
+        (A, 2, {"start": A[:2] + 1j}, "start must hold real numbers"),
         (A[0], 1, {}, "A must have 2 dimensions"),
         (A[:0], 0, {}, "A is empty"),
         (A, shape[0] + 1, {}, "rank must be at most"),

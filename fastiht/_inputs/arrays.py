@@ -28,7 +28,11 @@ def as_matrix(value: Any, name: str = "X", *, stack: bool = False) -> Floats:
     With ``stack``, it may also be a stack of matrices. Finite entries are not checked here, since
     the first sweep finds them for free.
     """
-    matrix = as_floats(value, name)
+    return checked_matrix(as_floats(value, name), name, stack)
+
+
+def checked_matrix(matrix: Floats, name: str, stack: bool = False) -> Floats:
+    """Do `as_matrix` for an array whose type is settled."""
     if not 2 <= matrix.ndim <= 2 + stack:
         hints = {
             1: f"; use {name}[:, None] for one column or {name}[None] for one row",

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastiht._inputs.arrays import as_coefficients, as_response
+from fastiht._inputs.arrays import as_coefficients, as_floats, as_response
 from fastiht._inputs.devices import on_host
 from fastiht._inputs.frames import in_memory
 from fastiht._inputs.labels import check_same_labels, check_same_rows
@@ -31,6 +31,15 @@ def is_complex(value: Any) -> bool:
         kinds = {complex, np.complex64, np.complex128}
         return any(map(is_complex, value)) if nested else not kinds.isdisjoint(map(type, value))
     return not hasattr(type(value), "iterrows") and "complex" in str(getattr(value, "dtype", ""))
+
+
+def as_numbers(value: Any, name: str) -> NDArray[Any]:
+    """Like `as_floats`, but a complex array stays complex, in single or double precision."""
+    if not is_complex(value):
+        return as_floats(value, name)
+    values = np.asanyarray(on_host(in_memory(value)))
+    as_floats(values.real if np.ma.is_masked(values) else 0, name)  # it names a masked entry
+    return np.asarray(values, np.complex64 if values.itemsize == 8 else np.complex128)
 
 
 def as_complex_response(y: Any, rows: Any, shape: tuple[int, ...]) -> Floats:

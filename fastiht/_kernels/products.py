@@ -50,12 +50,11 @@ def combine(weights: Floats, columns: Floats) -> Floats:
 
 
 def multiply(vectors: Floats, X: Floats) -> Floats:
-    """Return ``vectors @ X`` as float64, for a block of vectors, computed in the precision of X."""
-    block = np.ascontiguousarray(vectors, X.dtype)
-    out = np.empty((X.shape[1], len(block)), X.dtype)
+    """Return ``vectors @ X`` by BLAS, in the precision of ``vectors``. It takes complex arrays."""
+    out = np.empty((X.shape[1], len(vectors)), vectors.dtype)
     spans = [slice(*span) for span in pool.split(X.shape[1], pool.task_count(X.size))]
-    pool.run(np.matmul, [(X.T[span], block.T, out[span]) for span in spans])
-    return out.T.astype(np.float64, copy=False)
+    pool.run(np.matmul, [(X.T[span], vectors.T, out[span]) for span in spans])
+    return out.T
 
 
 class Fused(NamedTuple):

@@ -1,225 +1,216 @@
-"""The leading singular triplets, by Halko, Martinsson and Tropp's subspace iteration."""
+"""The leading singular triplets, by Golub and Kahan's Lanczos method on random blocks."""
 
 import math
 from contextlib import nullcontext
-from functools import reduce
-from typing import Any, Protocol
 
 import numpy as np
 import scipy.linalg
-from scipy.linalg.blas import dnrm2
-from scipy.linalg.lapack import dgeqrf, dgesdd, dorgqr, dsyevd
+from scipy.linalg.lapack import dgeqrf, dgesdd, dorgqr, zgeqrf, zgesdd, zungqr
 
 from fastiht._inputs.arrays import check_finite
-from fastiht._kernels import pool
+from fastiht._kernels.bases import extend_basis
 from fastiht._kernels.blas_limit import serial_blas
-from fastiht._kernels.products import multiply
+from fastiht._solvers.operators import OVERFLOW, Operator, Outside, Stored
 from fastiht._types import EPSILON, Factors, Floats
 
-# LAPACK is quicker when the shorter side is below this, or this many times the block's width.
+# LAPACK is quicker when the shorter side is below this, or this many times the rank and a block.
 _SMALL_SIDE = 48
 _SMALL_RATIO = 3
 # From this side, a full SVD is worth the caller's BLAS threads.
 _THREADED_SIDE = 500
-# Random vectors beside the wanted ones: they speed convergence, and find what a start lacks.
-_EXTRA = 4
-# A start is dropped when a value that it gave falls short of the next estimate by this factor.
-_MISLED = 0.8
-# Below this side, a rotation costs more than a product, so a cold start takes twice as many
-# unchecked products.
-_CHEAP_SIDE = 500
-# A warm start gets at least this many products when the extra vectors may be on the way to a
-# direction that it lacks: when the best has reached this share of the last wanted value.
-_WARY_PRODUCTS = 5
-_RIVAL = 0.72
-# A singular vector is assumed to shed at least a fiftieth of its error in each product.
+# A pass over the matrix takes this many vectors for little more than one. Narrow blocks need the
+# fewest vectors in all, but more passes, so a block gains these many for so many wanted triplets.
+_BLOCK = 4
+_RANK_PER_BLOCK = 16
+# A block sees at most its width of equal singular values. Those within this ratio count as equal.
+_CLUSTER = 0.9
+# A triplet is taken to shed at least a fiftieth of its error in each product.
 _SLOWEST_RATE = 0.98
-# A Gram matrix gives orthonormal vectors while their singular values span less than these
-# ratios: to rounding for the wanted ones, and well enough to go on for the extra ones.
-_GRAM_RANGE = 30
-_GRAM_EXTRA_RANGE = 1e5
-_MOST_BANDS = 4
-_OVERFLOW = "the singular values of A overflow its data type; rescale A"
-
-
-class Operator(Protocol):
-    """A matrix A that can multiply a few vectors, each held in a row."""
-
-    @property
-    def shape(self) -> tuple[int, ...]: ...
-
-    @property
-    def precision(self) -> float:
-        """The relative rounding in a product."""
-
-    def times(self, vectors: Floats, transposed: bool) -> Floats:
-        """Return ``vectors @ A.T``, or ``vectors @ A`` if ``transposed``."""
-
-    def norm(self) -> float:
-        """Return the Frobenius norm of A, or zero where that is not cheap."""
-
-
-class Stored:
-    """A contiguous float matrix as an `Operator`."""
-
-    def __init__(self, matrix: Floats) -> None:
-        self._matrix, self.shape = matrix, matrix.shape
-        self.precision = float(np.finfo(matrix.dtype).eps)
-
-    def times(self, vectors: Floats, transposed: bool) -> Floats:
-        product = multiply(vectors, self._matrix if transposed else self._matrix.T)
-        if not np.isfinite(product[-1]).all():  # this random vector meets every entry
-            check_finite(self._matrix, "A")
-            raise ValueError(_OVERFLOW)
-        return product
-
-    def norm(self) -> float:
-        flat = self._matrix.ravel("K")
-        squares = float(flat.dot(flat))
-        info = np.finfo(flat.dtype)
-        safe = float(info.tiny / info.eps) * flat.size < squares < math.inf
-        return math.sqrt(squares) if safe else float(scipy.linalg.norm(flat, check_finite=False))
-
-
-class Sparse:
-    """A CSR array of float64 as an `Operator`, multiplied in bands of rows on the kernel pool."""
-
-    precision = EPSILON
-
-    def __init__(self, matrix: Any) -> None:
-        self.shape, starts = matrix.shape, matrix.indptr
-        # Each band sums into its own copy of a transposed product.
-        tasks = min(pool.task_count(_EXTRA * matrix.nnz), _MOST_BANDS)
-        self._bands = []
-        for top, bottom in pool.split_lines(starts, tasks):
-            band, part = type(matrix)((bottom - top, self.shape[1])), slice(*starts[[top, bottom]])
-            # SciPy's constructor would copy these views.
-            band.data, band.indices = matrix.data[part], matrix.indices[part]
-            band.indptr = starts[top : bottom + 1] - starts[top]
-            self._bands.append((slice(top, bottom), band))
-
-    def times(self, vectors: Floats, transposed: bool) -> Floats:
-        block, parts = np.ascontiguousarray(vectors.T), [vectors] * len(self._bands)
-
-        def multiply_band(index: int, rows: slice, band: Any) -> None:
-            parts[index] = block[rows].T @ band if transposed else (band @ block).T
-
-        pool.run(multiply_band, [(index, *band) for index, band in enumerate(self._bands)])
-        return reduce(np.add, parts) if transposed else np.hstack(parts)
-
-    def norm(self) -> float:
-        return 0.0
+# The SVD of the core costs the cube of its side. From a cold start the first is taken at this
+# multiple of the rank, and each next one after this much growth.
+_FIRST_CHECK = 1.7
+_GROWTH = 1.1
+# The random vectors sample the error that the triplets leave. This share of that estimate is safe.
+_SAFE_SHARE = 0.4
+# Four random vectors have so small a part along a given one, times √m2, once in 5,000 draws.
+_UNLIKELY = 0.2
 
 
 def orthonormal(vectors: Floats) -> Floats:
     """Return the Q of a tall matrix's QR factorisation."""
-    return dorgqr(*dgeqrf(vectors)[:2], overwrite_a=True)[0]
+    factorise, form = (zgeqrf, zungqr) if vectors.dtype.kind == "c" else (dgeqrf, dorgqr)
+    return form(*factorise(vectors)[:2], overwrite_a=True)[0]
 
 
 def exact_svd(matrix: Floats, rank: int) -> Factors:
     """Return the best approximation of this rank, from LAPACK's full SVD."""
+    double = matrix.astype(np.result_type(matrix, np.float64), copy=False)
     with serial_blas(False) if min(matrix.shape) >= _THREADED_SIDE else nullcontext():
-        U, s, Vt = np.linalg.svd(matrix.astype(np.float64, copy=False), full_matrices=False)
+        U, s, Vt = np.linalg.svd(double, full_matrices=False)
     return Factors(U[:, :rank].copy(), s[:rank], Vt[:rank].copy())
 
 
 def truncate(
     matrix: Floats, rank: int, start: Floats | None, excess: float, seed: int = 0
 ) -> Factors:
-    """Return an approximation whose squared error is within ``1 + excess`` times the least."""
-    side, width = min(matrix.shape), _block_width(rank, start)
-    if rank and side > max(_SMALL_SIDE, _SMALL_RATIO * width):
-        # After this many products, the iteration has cost about as much as LAPACK would.
-        factors, converged = iterate(
-            Stored(matrix), rank, start, excess, 8 + 4 * side // width, seed
+    """Return an approximation whose squared error is within ``1 + excess`` times the least.
+
+    A start, or a narrow block, may lack a direction. Where that could be, new random vectors must
+    show that none is missing, or else a block wider than the rank begins again.
+    """
+    side, generator = min(matrix.shape), np.random.default_rng(seed)
+    if rank and side > max(_SMALL_SIDE, _SMALL_RATIO * (rank + _BLOCK)):
+        A, most = Stored(matrix), max(side // 2, min(side, 8 * rank))
+        known = (
+            np.empty((0, A.shape[1]), matrix.dtype) if start is None else start[: 2 * rank].conj()
         )
-        if converged:
-            return factors
+        narrow = _BLOCK * (1 + rank // _RANK_PER_BLOCK * (not len(known))) + -len(known) % _BLOCK
+        for given, width in (known, narrow), (known[:0], rank + _BLOCK + -rank % _BLOCK):
+            space = _Krylov(A, given, width, generator, np.result_type(matrix, np.float64))
+            if (allowed := space.converge(rank, excess, most)) is None:
+                break
+            found = space.triplets(rank)
+            doubtful = len(given) or space.is_clustered(rank)
+            if not doubtful or _lacks_nothing(A, found, allowed, most, generator):
+                return found
     check_finite(matrix, "A")
     if not rank:
         return Factors.zero(matrix.shape)
     factors = exact_svd(matrix, rank)
     if not np.isfinite(factors.s[0]):
-        raise ValueError(_OVERFLOW)
+        raise ValueError(OVERFLOW)
     return factors
 
 
-def iterate(
-    A: Operator, rank: int, start: Floats | None, excess: float, most: int, seed: int = 0
-) -> tuple[Factors, bool]:
-    """Multiply a block of vectors by A and Aᵀ in turn, until little is left to gain.
-
-    Each product shows the residual e of each triplet from the product before, and gains e² in
-    captured energy. The triplet's error shrinks by a rate ρ ≈ (σ_extra / σ)² each time, so about
-    e² ρ / (1 − ρ) remains. The iteration ends when that sums to ``excess`` times the squared error
-    of the approximation, or unconverged after ``most`` products.
-    """
-    m2 = A.shape[1]
-    width = min(_block_width(rank, start), *A.shape)
-    block: Floats = np.random.default_rng(seed).standard_normal((width, m2))
-    known = 0 if start is None else min(len(start), width)
-    if start is not None:
-        block[:known] = start[:known]
-    if not known:
-        # Random vectors are far off, so their first products need no check and no rotation.
-        for transposed in (False, True) * (1 + (min(A.shape) < _CHEAP_SIDE)):
-            block = A.times(block, transposed)
-            block /= dnrm2(block.ravel("K")) or 1.0
-    block = orthonormal(block.T).T
-
-    product = A.times(block, False)
-    scale = dnrm2(product.ravel("K")) or 1.0
-    product /= scale
-    # Hidden in this much energy, a direction that the start lacks may need more products to show.
-    unseen = (m2 - known) * float(np.square(product[known:]).sum()) / max(1, width - known)
-    s, outputs, inputs = _rotate(product, block, rank)
-    norm = None
-    for count in range(2, most + 1):
-        product = A.times(outputs, count % 2 == 0)
-        product /= scale
-        residual = product[:rank] - s[:rank, None] * inputs[:rank]
-        before = s
-        s, outputs, inputs = _rotate(product, outputs, rank)
-        if known and (before[:rank] < _MISLED * s[:rank] - 100 * A.precision * s[0]).any():
-            # The start's other vectors may be exact but wrong, and would then never give way.
-            return iterate(A, rank, None, excess, most, seed)
-        remaining = _remaining(np.vecdot(residual, residual), before, s, A.precision)
-        error = float(s[rank:].dot(s[rank:]))
-        if remaining > excess * error:  # a lower bound on the error did not suffice
-            norm = A.norm() / scale if norm is None else norm
-            rounding = 100 * A.precision * norm * norm
-            error = max(error, norm * norm - float(s[:rank].dot(s[:rank])) - rounding)
-        converged = remaining <= excess * error + rank * (4 * A.precision * s[0]) ** 2
-        clear = s[rank:][:1].sum() < _RIVAL * s[rank - 1] and unseen <= 2 * width * s[rank - 1] ** 2
-        if converged and (count >= _WARY_PRODUCTS or not known or clear):
-            break
-    left, right = (inputs, outputs) if count % 2 == 0 else (outputs, inputs)
-    return Factors(left[:rank].T.copy(), s[:rank] * scale, right[:rank].copy()), converged
+def rough_svd(A: Operator, rank: int, excess: float, products: int, dtype: type = float) -> Factors:
+    """Return the leading triplets to within ``excess``, or as far as so many products find them."""
+    width = min(rank + _BLOCK, *A.shape)
+    space = _Krylov(A, np.empty((0, A.shape[1])), width, np.random.default_rng(0), np.dtype(dtype))
+    space.converge(rank, excess, products // 2 * width)
+    return space.triplets(rank)
 
 
-def _block_width(rank: int, start: Floats | None) -> int:
-    warm = start is not None and len(start) >= rank
-    return rank + _EXTRA + (0 if warm else rank // 4)
+def _lacks_nothing(
+    A: Operator, found: Factors, allowed: float, most: int, generator: "np.random.Generator"
+) -> bool:
+    """Whether, outside these triplets, A has no value that would gain the norm ``allowed``."""
+    # Many values at the bar would gain as much as it stands above each of those found.
+    squares = np.square(found.s[::-1] / (unit := found.s[0] or 1.0))
+    bars = ((allowed / unit) ** 2 + squares.cumsum()) / np.arange(1, squares.size + 1)
+    bar = math.sqrt(bars.min()) * unit
+    probe = _Krylov(Outside(A, found), found.Vt[:0], _BLOCK, generator, found.Vt.dtype)
+    return probe.rules_out(bar, most)
 
 
-def _rotate(product: Floats, inputs: Floats, rank: int) -> tuple[Floats, Floats, Floats]:
-    """Return the SVD of a product: its values, its vectors, and the inputs that map to those."""
-    squares, rotation, _ = dsyevd(product @ product.T)
-    s, rotation = np.sqrt(np.abs(squares[::-1])), rotation[:, ::-1].T
-    if s[0] < _GRAM_RANGE * s[rank - 1] and s[0] < _GRAM_EXTRA_RANGE * s[-1]:
-        return s, rotation / s[:, None] @ product, rotation.copy() @ inputs
-    outputs, s, rotation, _ = dgesdd(product.T, full_matrices=False)
-    return s, outputs.T, rotation @ inputs
+class _Krylov:
+    """Orthonormal bases on both sides of A, which products with A and Aᴴ extend in turn."""
 
+    def __init__(
+        self,
+        A: Operator,
+        given: Floats,
+        width: int,
+        generator: "np.random.Generator",
+        dtype: "np.dtype[np.inexact]",
+    ) -> None:
+        """Begin with the given vectors, and so many random ones."""
+        self._A, self._random = A, slice(len(given), len(given) + width)
+        self._bases = [np.empty((0, side), dtype) for side in A.shape]
+        self._newest, self._count = [0, 0], 0  # the sizes of the last blocks; the products so far
+        self._core = np.empty((0, 0), dtype)  # A in those bases
+        self._extend(1, np.vstack([given, generator.standard_normal((width, A.shape[1]))]))
 
-def _remaining(residuals: Floats, before: Floats, s: Floats, precision: float) -> float:
-    """Estimate the energy that further products would add to the leading triplets."""
-    rank = residuals.size
-    if s.size == rank or not s[rank] > 0:  # the block spans all of A
-        return 0.0
-    now, then = s[:rank] ** 2, before[:rank] ** 2
-    # The residuals are exact when small, but miss an extra vector that has overtaken the others.
-    gains = np.maximum(residuals, now - then - 100 * precision * now[0])
-    rate = np.minimum(s[(rank + s.size) // 2] ** 2 / now, _SLOWEST_RATE)
-    # A vector that was far off gained nearly all its energy, which understates how far off it was.
-    return float((gains * now).dot(rate / ((1 - rate) * (then + 1e-200))))
+    def converge(self, rank: int, excess: float, most: int) -> float | None:
+        """Grow until little is left to gain, and return the root of the squared error allowed.
+
+        At ``most`` vectors it gives up, and returns None.
+        """
+        due = rank + 1.0 if self._random.start else _FIRST_CHECK * rank + _BLOCK
+        while True:
+            exact, size = not self._step(), min(self._core.shape)
+            full = size >= most and self._count % 2 == 0
+            if exact or full or (self._count > 1 and size >= due):
+                _, s, Q = self._svd = self._decompose()
+                shares, due = np.square(s / (s[0] or 1.0)), size * _GROWTH - _BLOCK
+                tail = Q[self._random, rank:]
+                sampled = np.vdot(tail, tail * shares[rank:]).real / len(tail)
+                sampled *= _SAFE_SHARE * (self._A.shape[1] - self._random.start)
+                allowed = excess * max(shares[rank:].sum(), sampled) + rank * (4 * EPSILON) ** 2
+                if exact or self._remaining(shares, rank) <= allowed:
+                    return math.sqrt(allowed) * s[0]
+                if full:
+                    return None
+
+    def _remaining(self, shares: Floats, rank: int) -> float:
+        """Estimate what further products would add to the leading ``shares``, the scaled squares.
+
+        The triplets' weight on the newest block is what the last product gained, and that on the
+        block before gives the rate. Gains can fall fast at first, but then only as the gap allows.
+        """
+        pairs = zip(self._svd[::2], self._newest, strict=True)
+        weights = [np.abs(vectors[len(vectors) - new :, :rank]) for vectors, new in pairs]
+        gains = [float(np.vecdot(w, w * shares[:rank]).sum()) for w in weights]
+        last, before = gains if self._count % 2 else gains[::-1]
+        gap = math.sqrt(1 - shares[: rank + _BLOCK - 1][-1] / (shares[:rank][-1] or 1))
+        rate = (1 - gap) / (1 + gap)
+        if self._count == 2 and self._random.start:  # a start's own energy was no gain
+            rate = max(rate, 0.5)
+        else:
+            last, rate = max(last, before * rate), max(rate, last / (before or 1))
+        return last * rate / (1 - min(rate, _SLOWEST_RATE))
+
+    def is_clustered(self, rank: int) -> bool:
+        """Whether a wanted value has as many equals as the first block could show."""
+        s = self._svd[1]
+        further = s[self._random.stop - 1 :][:rank]
+        return bool((further >= _CLUSTER * s[: further.size]).any())
+
+    def rules_out(self, bar: float, most: int) -> bool:
+        """Grow until a singular value at the bar or above has shown, or would have.
+
+        Its vector's part along the random start is at most a corner of the core's resolvent there.
+        """
+        while self._step() and len(self._core) <= most:
+            P, s, Q = self._decompose()
+            if not s[0] < bar:
+                return not s[0]
+            corner = Q[self._random] * (s / bar / (1 - np.square(s / bar))) @ P[-_BLOCK:].T.conj()
+            if np.linalg.norm(corner) * math.sqrt(self._A.shape[1]) <= _UNLIKELY:
+                return True
+            self._step()
+        return False
+
+    def triplets(self, rank: int) -> Factors:
+        (P, s, Q), (left, right) = self._svd, self._bases
+        return Factors(left.T @ P[:, :rank], s[:rank], (Q[:, :rank].T @ right).conj())
+
+    def _decompose(self) -> tuple[Floats, Floats, Floats]:
+        svd = zgesdd if self._core.dtype.kind == "c" else dgesdd
+        P, s, Qt, failed = svd(self._core, full_matrices=False)
+        if failed and np.isfinite(self._core).all():  # divide and conquer can, on equal values
+            (P, s, Qt), failed = scipy.linalg.svd(self._core, False, lapack_driver="gesvd"), False
+        if failed or not s[0] < math.inf:
+            raise ValueError(OVERFLOW)
+        return P, s, Qt.T.conj()
+
+    def _step(self) -> bool:
+        """Make one more product, and say whether its side had room to grow."""
+        side, (height, width) = self._count % 2, self._core.shape
+        product = self._A.times(self._bases[1 - side][-self._newest[1 - side] :], bool(side))
+        self._extend(side, product)
+        core = np.zeros([len(basis) for basis in self._bases], self._core.dtype)
+        core[:height, :width] = self._core
+        if side:
+            core[-len(product) :] = product.conj().dot(self._bases[1].T)
+        else:
+            core[:, -len(product) :] = self._bases[0].conj().dot(product.T)
+        self._core, self._count = core, self._count + 1
+        return self._newest[side] > 0
+
+    def _extend(self, side: int, vectors: Floats) -> None:
+        """Add to a basis what these vectors span outside it, and other vectors if that is less."""
+        old = self._bases[side]
+        basis = np.empty((min(len(old) + len(vectors), old.shape[1]), old.shape[1]), old.dtype)
+        np.concatenate([old, vectors[: len(basis) - len(old)]], out=basis)
+        extend_basis(basis, len(old))
+        self._bases[side], self._newest[side] = basis, len(basis) - len(old)

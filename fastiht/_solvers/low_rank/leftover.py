@@ -5,13 +5,14 @@ import math
 import numpy as np
 
 from fastiht._solvers.low_rank.noise import Noise
-from fastiht._solvers.subspace import Sparse, iterate
+from fastiht._solvers.operators import Sparse
+from fastiht._solvers.subspace import rough_svd
 from fastiht._types import EPSILON, Factors, Floats, Indices
 from fastiht._views.measurements import Entries
 
 # The passes that follow refine a direction, so this rough an SVD serves.
-_EXCESS = 0.2
-_MOST_PRODUCTS = 4
+_EXCESS = 0.02
+_MOST_PRODUCTS = 6
 # A direction stands out at this multiple of the largest singular value under random signs.
 _MARGIN = 1.05
 
@@ -60,7 +61,7 @@ class Leftover:
     def _svd(self, values: Floats, count: int) -> Factors:
         matrix = self._entries.adjoint(values)
         matrix.indices = self._places.astype(matrix.indices.dtype)[matrix.indices]
-        U, s, Vt = iterate(Sparse(matrix), count, None, _EXCESS, _MOST_PRODUCTS)[0]
+        U, s, Vt = rough_svd(Sparse(matrix), count, _EXCESS, _MOST_PRODUCTS)
         return Factors(U, s, Vt[:, self._places])
 
     def _directions(self, svd: Factors) -> tuple[Floats, Floats]:

@@ -2,14 +2,15 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg.blas import dnrm2
 
 from fastiht._solvers.low_rank.factors import Factored
-from fastiht._solvers.subspace import Sparse, Stored, iterate
-from fastiht._types import EPSILON, Factors, Floats
+from fastiht._solvers.operators import Outside, Sparse, Stored
+from fastiht._solvers.subspace import rough_svd
+from fastiht._types import Factors, Floats
 from fastiht._views.measurements import Measurements
 from fastiht.losses import Loss
 
@@ -83,9 +84,10 @@ class Objective:
         del predictor, _
         # A nuclear norm keeps out spikes by itself, and needs the true pull to weigh against.
         guide = slope if self.nuclear else measurements.steadied(slope)
-        outside = _Outside(measurements.adjoint(guide), kept)
-        U, pull, Vt = iterate(outside, count, None, _ROUGH_EXCESS, _MOST_PRODUCTS)[0]
-        del guide, outside
+        gradient = measurements.adjoint(guide)
+        outside = Outside((Stored if isinstance(gradient, np.ndarray) else Sparse)(gradient), kept)
+        U, pull, Vt = rough_svd(outside, count, _ROUGH_EXCESS, _MOST_PRODUCTS)
+        del guide, gradient, outside
         pull = pull - self.shrinkage / self.scale
         size = int(np.count_nonzero((pull > 0) & (pull >= _SHARE * pull[0])))
         if not size:
@@ -105,21 +107,3 @@ class Objective:
                 )
             self.scale = length
         return Factors(-U, direction * (length / self.scale), Vt), (stiffness * self.scale) ** 2
-
-
-class _Outside:
-    """The part of a gradient that is orthogonal to some factors on both sides."""
-
-    precision = EPSILON
-
-    def __init__(self, gradient: Any, factors: Factors) -> None:
-        self._gradient = Stored(gradient) if isinstance(gradient, np.ndarray) else Sparse(gradient)
-        self.shape, self._bases = gradient.shape, (factors.U.T, factors.Vt)
-
-    def times(self, vectors: Floats, transposed: bool) -> Floats:
-        first, second = self._bases if transposed else self._bases[::-1]
-        product = self._gradient.times(vectors - vectors @ first.T @ first, transposed)
-        return product - product @ second.T @ second
-
-    def norm(self) -> float:
-        return 0.0

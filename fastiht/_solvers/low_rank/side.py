@@ -44,7 +44,8 @@ class Side:
         self._slots, self._anchor = slots, np.ones(seen.size) if anchor is None else anchor
         self.units, self._weights, self._count = units, seen / units, np.count_nonzero(seen)
         self.means, self.totals = np.empty((units.size, 0)), np.zeros((5, units.size))
-        self.centre, self.covariance = np.empty(0), np.empty((0, 0))
+        self.centre: Floats = np.empty(0)
+        self.covariance = np.empty((0, 0))
         self._forget_covariances()
 
     @property
