@@ -23,7 +23,7 @@ _THREADED_SIDE = 500
 _BLOCK = 4
 _RANK_PER_BLOCK = 16
 # A block sees at most its width of equal singular values. Those within this ratio count as equal.
-_CLUSTER = 0.9
+_CLUSTER = 0.85
 # A triplet is taken to shed at least a fiftieth of its error in each product.
 _SLOWEST_RATE = 0.98
 # The SVD of the core costs the cube of its side. From a cold start the first is taken at this
