@@ -37,6 +37,18 @@ class Completion(_Solve):
         self.prepare(partial(fastiht.complete_matrix, observed, 10), factors.toarray())
 
 
+class NoisyCompletion(_Solve):
+    params = (["ratings", "table"],)
+    param_names = ("kind",)
+
+    def setup(self, kind):
+        needs("estimators.imputer")
+        entries, shape = (150_000, (1000, 5000)) if kind == "ratings" else (50_000, (2000, 30))
+        observed, factors = datasets.make_completion(entries, shape, 5, condition=5)
+        observed.data += 3 + np.random.default_rng(0).normal(0, 0.5, entries)
+        self.prepare(partial(fastiht.complete_matrix, observed), factors.toarray() + 3)
+
+
 class Gradient:
     params = (["fused", "numpy"],)
     param_names = ("implementation",)

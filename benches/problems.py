@@ -1,5 +1,6 @@
 """The problems that asv and the report draw, and the public data that the report reads."""
 
+import functools
 import importlib
 import os
 from pathlib import Path
@@ -231,3 +232,19 @@ def sign_problem(n, d, k, seed=0, mean=0.0, **noise):
 
 def relative_error(estimate, truth):
     return float(np.linalg.norm(estimate - truth) / np.linalg.norm(truth))
+
+
+def pauli_measurements(qubits, settings, shots, seed):
+    """Return X, the mean outcomes and the pure state, for distinct products of Pauli matrices."""
+    generator = np.random.default_rng(seed)
+    transposed = np.array([np.eye(2), [[0, 1], [1, 0]], [[0, 1j], [-1j, 0]], [[1, 0], [0, -1]]])
+    vector = generator.standard_normal((2**qubits, 2)) @ [1, 1j]
+    state = np.outer(vector, vector.conj()) / np.vdot(vector, vector)
+    numbers = 1 + generator.choice(4**qubits - 1, settings, replace=False)
+    choices = np.transpose(np.unravel_index(numbers, (4,) * qubits))
+    X = np.array([functools.reduce(np.kron, transposed[choice]) for choice in choices])
+    return (
+        X,
+        2 * generator.binomial(shots, (1 + np.tensordot(X, state).real) / 2) / shots - 1,
+        state,
+    )

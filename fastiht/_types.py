@@ -60,9 +60,9 @@ class Factors(NamedTuple):
     Vt: Floats
 
     @classmethod
-    def zero(cls, shape: tuple[int, ...]) -> "Factors":
+    def zero(cls, shape: tuple[int, ...], dtype: Any = float) -> "Factors":
         """Return the zero matrix, with no triplets."""
-        return cls(np.empty((shape[0], 0)), np.empty(0), np.empty((0, shape[1])))
+        return cls(np.empty((shape[0], 0), dtype), np.empty(0), np.empty((0, shape[1]), dtype))
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -1,34 +1,38 @@
 """The recommended low-rank solvers."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from fastiht._inputs.arguments import Controls, as_matrix_start
 from fastiht._inputs.arrays import as_response
+from fastiht._inputs.complex_values import as_complex_response, is_complex
 from fastiht._inputs.frames import column_names, in_memory
 from fastiht._inputs.observed import as_observed
-from fastiht._inputs.options import as_number, as_rank
-from fastiht._solvers.driver import drive
+from fastiht._inputs.options import as_flag, as_number, as_rank
+from fastiht._solvers.driver import Solver, drive
+from fastiht._solvers.low_rank.choice import RankChoice
 from fastiht._solvers.low_rank.completion import start_completion
-from fastiht._solvers.low_rank.descent import FactorDescent
-from fastiht._solvers.low_rank.objective import Objective
-from fastiht._solvers.low_rank.separation import WatchedDescent
-from fastiht._types import ColumnLabels, Factors
-from fastiht._views.measurements import Entries, Measurements, Sensing
+from fastiht._solvers.low_rank.objective import EntryObjective
+from fastiht._solvers.low_rank.sensing import SensingObjective
+from fastiht._solvers.low_rank.separation import start_descent
+from fastiht._types import ColumnLabels
+from fastiht._views.entries import Entries
+from fastiht._views.sensing import Sensing
 from fastiht.designs import as_design
-from fastiht.exceptions import AnyResult, warn_if_unconverged
+from fastiht.exceptions import warn_if_unconverged
 from fastiht.links import Link, check_has_start
-from fastiht.losses import Loss, as_loss
+from fastiht.losses import as_loss
 from fastiht.results import CompletionResult, LowRankResult, Run
 
 
 def solve_low_rank(
     X: Any,
     y: Any,
-    rank: int,
+    rank: int | None = None,
     *,
     shape: tuple[int, int] | None = None,
+    fit_intercept: bool = False,
+    psd: bool = False,
     link: str | Link | None = None,
     loss: str = "squared",
     l2: float = 0.0,
@@ -39,22 +43,29 @@ def solve_low_rank(
     callback: Callable[[LowRankResult], object] | None = None,
     progress: bool = False,
 ) -> LowRankResult:
-    """Fit ``y[i] ≈ f(sum(X[i] * coef))`` with a matrix ``coef`` of at most a given rank.
+    """Fit ``y[i] ≈ f(sum(X[i] * coef) + intercept)`` with a matrix ``coef`` of low rank.
 
     Minimises ``mean(ℓ) + l2 · ‖coef‖² / 2 + nuclear · sum(singular values)``, where by default ℓ is
-    half the squared residual. It needs no step size or start, and each iteration makes one pass
-    over X.
+    half the squared residual. It needs no step size or start, X needs no centring or scaling, and
+    each iteration makes one pass over X.
 
     Parameters
     ----------
     X : array of shape (n, m1, m2), or array or Design of shape (n, m1 · m2)
-        The measuring matrices. A contiguous float32 or float64 array is used in place.
+        The measuring matrices. A contiguous float32 or float64 array is used in place. X and y
+        may be complex in the linear model, and X is not conjugated.
     y : array of shape (n,)
         The measurements.
-    rank : int
-        The highest rank allowed, from 0 to min(m1, m2).
+    rank : int, optional
+        The highest rank allowed, from 0 to min(m1, m2). Without it, the rank is that which stands
+        out from the noise, and ``coef`` is shrunk as far as the noise calls for. With ``nuclear``
+        above zero, that alone decides both.
     shape : tuple of int, optional
         (m1, m2), when each row of X is a matrix flattened in C order.
+    fit_intercept : bool
+        Whether to fit an intercept, which is not penalised.
+    psd : bool
+        Whether ``coef`` must be Hermitian, with no negative eigenvalue.
     link, loss, progress
         As in `solve_sparse`. ``link="square"`` needs ``init``.
     l2, nuclear : float
@@ -80,19 +91,31 @@ def solve_low_rank(
     >>> np.allclose(fastiht.solve_low_rank(X, y, 2, link="tanh").coef, coef, atol=1e-4)
     True
     """
-    sensing = Sensing(as_design(X, stack=True), shape)
-    response = as_response(y, sensing.design.row_labels, (sensing.design.shape[0], *sensing.shape))
-    objective, labels = as_loss(loss, link, response), sensing.design.labels()
+    real_form = is_complex(X) or is_complex(y)
+    design = as_design(X, stack=True, real_form=real_form)
+    sensing = Sensing(design, shape, as_flag(fit_intercept, "fit_intercept"))
+    read = as_complex_response if real_form else as_response
+    response = read(y, design.row_labels, (design.given_shape[0], *sensing.shape))
+    model = as_loss(loss, link, response, real_form=real_form)
     controls = Controls.checked(max_iter, tol, callback, progress)
-    size = as_rank(rank, sensing.shape)
-    sensing.design.check_adjoint()
+    size = None if rank is None else as_rank(rank, sensing.shape)
+    if (psd := as_flag(psd, "psd")) and sensing.shape[0] != sensing.shape[1]:
+        raise ValueError(f"psd=True needs a square matrix, but coef has shape {sensing.shape}")
+    penalties = as_number(l2, "l2"), as_number(nuclear, "nuclear")
+    start = as_matrix_start(init, sensing.shape, real_form)
+    check_has_start(model.link, init)
+    design.check_adjoint()
 
-    def build(run: Run, factors: Factors) -> LowRankResult:
-        return LowRankResult(*run, factors)
+    def begin() -> Solver:
+        objective = SensingObjective.of(sensing, model, *penalties, psd)
+        if size is None and not objective.nuclear:
+            return RankChoice(objective, start, controls.tol)
+        return start_descent(objective, size, start, controls.tol)
 
-    return warn_if_unconverged(
-        _solve(sensing, objective, size, l2, nuclear, init, controls, labels, build)
-    )
+    def build(solver: Any, run: Run) -> LowRankResult:
+        return LowRankResult(*run, solver.factors(), solver.intercept)
+
+    return warn_if_unconverged(drive(begin, build, model, controls, design.labels()))
 
 
 def complete_matrix(
@@ -144,41 +167,26 @@ def complete_matrix(
     """
     stored, size = as_observed(observed := in_memory(observed), rank)
     controls = Controls.checked(max_iter, tol, callback, progress)
-    entries, objective = Entries(stored), as_loss(loss, link, stored.values, name="observed")
-    labels = ColumnLabels(column_names(observed))
-
-    def build(run: Run, factors: Factors) -> CompletionResult:
-        return CompletionResult._of(run, factors, entries, size)
-
-    if l2 is None and nuclear is None and size != 0:
-        start = as_matrix_start(init, entries.shape)
-        check_has_start(objective.link, init)
-        begin = partial(start_completion, entries, objective, size, start, controls.tol)
-        return warn_if_unconverged(
-            drive(begin, lambda s, run: build(run, s.factors()), objective, controls, labels)
+    entries, model = Entries(stored), as_loss(loss, link, stored.values, name="observed")
+    learns = l2 is None and nuclear is None and size != 0
+    ridge = 0.0 if l2 is None else as_number(l2, "l2")
+    shrinkage = 0.0 if nuclear is None else as_number(nuclear, "nuclear")
+    if size is None and not (learns or shrinkage):
+        raise ValueError(
+            "with l2, or nuclear=0, nothing limits the rank: give rank, or leave out l2 and "
+            "nuclear to have all three learned"
         )
-    return warn_if_unconverged(
-        _solve(entries, objective, size, l2 or 0, nuclear or 0, init, controls, labels, build)
-    )
+    start = as_matrix_start(init, entries.shape)
+    check_has_start(model.link, init)
 
+    def begin() -> Solver:
+        if learns:
+            return start_completion(entries, model, size, start, controls.tol)
+        objective = EntryObjective(loss=model, l2=ridge, nuclear=shrinkage, entries=entries)
+        return start_descent(objective, size, start, controls.tol)
 
-def _solve(
-    measurements: Measurements,
-    loss: Loss,
-    rank: int,
-    l2: float,
-    nuclear: float,
-    init: Any,
-    controls: Controls,
-    labels: ColumnLabels,
-    build: Callable[[Run, Factors], AnyResult],
-) -> AnyResult:
-    objective = Objective(measurements, loss, as_number(l2, "l2"), as_number(nuclear, "nuclear"))
-    start = as_matrix_start(init, measurements.shape)
-    check_has_start(loss.link, init)
+    def build(solver: Any, run: Run) -> CompletionResult:
+        return CompletionResult._of(run, solver.factors(), entries, size)
 
-    watched = loss.can_separate and not (objective.l2 or objective.nuclear)
-    begin = partial(
-        WatchedDescent if watched else FactorDescent, objective, rank, start, controls.tol
-    )
-    return drive(begin, lambda solver, run: build(run, solver.factors()), loss, controls, labels)
+    labels = ColumnLabels(column_names(observed))
+    return warn_if_unconverged(drive(begin, build, model, controls, labels))

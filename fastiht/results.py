@@ -15,7 +15,8 @@ from fastiht._inputs.terms import as_covariates, as_row_values
 from fastiht._inputs.variants import Match, match_variants
 from fastiht._kernels.factored import entries_at
 from fastiht._types import ColumnLabels, Factors, Floats, Indices, Labels, Variants
-from fastiht._views.measurements import Entries, Sensing
+from fastiht._views.entries import Entries
+from fastiht._views.sensing import Sensing
 from fastiht.designs import Backend, as_design
 from fastiht.links import IDENTITY, Link
 
@@ -277,8 +278,6 @@ class OneBitResult(SparseResult):
 class _MatrixResult(Result):
     factors: Factors
 
-    intercept = 0.0
-
     @property
     def coef(self) -> Floats:
         check_dense_size(self.factors.shape, "coef", "use factors or predict")
@@ -292,14 +291,16 @@ class _MatrixResult(Result):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LowRankResult(_MatrixResult):
-    """A fitted low-rank model, ``y[i] ≈ link.f(sum(X[i] * coef))``.
+    """A fitted low-rank model, ``y[i] ≈ link.f(sum(X[i] * coef) + intercept)``.
 
     Attributes
     ----------
     factors : tuple of ndarray
         ``U, s, Vt`` of shapes (m1, rank), (rank,) and (rank, m2), as from an SVD.
     coef : ndarray of shape (m1, m2)
-        ``U * s @ Vt``, formed at each use.
+        ``U * s @ Vt``, formed at each use. It is complex if X or y is.
+    intercept : float or complex
+        Zero unless one was fitted.
 
     Examples
     --------
@@ -310,13 +311,15 @@ class LowRankResult(_MatrixResult):
     (array([1., 1.]), True)
     """
 
+    intercept: float = 0.0
+
     def predict(self, X: Any) -> Floats:
         """Return the mean of y for X of shape (m, m1, m2), or flattened to (m, m1 · m2)."""
-        design = as_design(X, stack=True)
+        design = as_design(X, stack=True, real_form=is_complex(X) or is_complex(self.factors.U))
         if design.variants is None or self._labels.variants is None:
             Sensing(design, self.factors.shape)  # it checks the shape
         coef = self.coef.ravel(design.order if design.stack else "C")
-        return self._mean(self._product(design, coef))
+        return self._mean(self._product(design, coef) + self.intercept)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -343,6 +346,8 @@ class CompletionResult(_MatrixResult):
 
     underobserved_rows: Indices
     underobserved_columns: Indices
+
+    intercept = 0.0
 
     @classmethod
     def _of(cls, run: Run, factors: Factors, entries: Entries, rank: int | None) -> Self:

@@ -12,7 +12,7 @@ from fastiht._solvers.driver import drive
 from fastiht._solvers.thresholding.products import ProductThresholding
 from fastiht._solvers.thresholding.rank import RankThresholding
 from fastiht._solvers.thresholding.sparse import SparseThresholding
-from fastiht._views.measurements import Sensing
+from fastiht._views.sensing import Sensing
 from fastiht.constraints import Sparsity
 from fastiht.designs import as_design
 from fastiht.exceptions import warn_if_unconverged

@@ -36,6 +36,13 @@ def test_the_fourier_example_recovers_its_image(capsys, monkeypatch):
     assert "recovered: error 0.0000" in capsys.readouterr().out
 
 
+def test_the_tomography_example_finds_a_pure_state_close_to_its_own(capsys):
+    runpy.run_path(str(ROOT / "docs/examples/tomography.py"))
+    printed = capsys.readouterr().out
+    assert "of rank 1," in printed
+    assert float(re.search(r"fidelity (\S+)", printed)[1]) > 0.98
+
+
 @pytest.mark.parametrize("script", ["nonlinear_paper.py", "onebit_paper.py"])
 def test_a_reproduction_prints_its_tables_and_writes_its_figures(
     script, tmp_path, capsys, monkeypatch

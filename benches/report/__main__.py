@@ -9,13 +9,13 @@ import warnings
 from importlib.metadata import version
 from pathlib import Path
 
-from benches.report import ablation, designs, low_rank, onebit, process, sparse, survey
+from benches.report import ablation, completion, designs, low_rank, onebit, process, sparse, survey
 from benches.report.publish import markdown
 
 # A section takes the options, and yields the heading of its table and then the rows.
 SECTIONS = {
     section.__name__.replace("_", "-"): section
-    for module in (sparse, low_rank, onebit, designs, process, survey, ablation)
+    for module in (sparse, low_rank, completion, onebit, designs, process, survey, ablation)
     for section in module.SECTIONS
 }
 

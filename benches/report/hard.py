@@ -12,6 +12,7 @@ from scipy.sparse.linalg import aslinearoperator
 import fastiht
 from benches import problems
 from benches.problems import odd, real_data, sparse_problem
+from benches.report import peers
 from fastiht import datasets, onebit
 
 _RANDOM = ("independent", "Toeplitz", "close", "shuffled", "equicorrelated", "strong factors")
@@ -92,6 +93,9 @@ def low_rank(generator):
         yield "classes", partial(solve, X, generator.logistic(y) > 0, rank, loss="logistic"), coef
         shifted = X + generator.choice([3, 300])
         yield "means", partial(solve, shifted, y + np.tensordot(shifted - X, coef), rank), coef
+        for kind, size in ("scaled lines", (shape[0], 1)), ("scaled entries", shape):
+            scaled = X * generator.lognormal(0, 1.5, size)
+            yield kind, partial(solve, scaled, y + np.tensordot(scaled - X, coef), rank), coef
         rank *= generator.choice([1, 8])
         yield from _completions(generator, rank, condition, ratio, noise)
 
@@ -105,9 +109,46 @@ def _completions(generator, rank, condition, ratio, noise):
         chance *= 1.5 * ratio * rank * (m1 + m2) / chance.sum()
         hidden = np.where(generator.random(truth.shape) < chance, 0, np.nan)
         values = truth + generator.normal(0, noise / 10, truth.shape) + hidden
-        yield kind, partial(fastiht.complete_matrix, values, rank), truth
+        yield kind, partial(fastiht.complete_matrix, values, rank, nuclear=0), truth
     signs = (generator.logistic(truth) > 0) + hidden
-    yield "one bit", partial(fastiht.complete_matrix, signs, min(rank, 4), loss="logistic"), truth
+    yield (
+        "one bit",
+        partial(fastiht.complete_matrix, signs, min(rank, 4), loss="logistic", nuclear=0),
+        truth,
+    )
+
+
+def completion(generator):
+    def hide(values, chance):
+        return np.where(generator.random(values.shape) < chance, values, np.nan)
+
+    def product_of(shape, rank):
+        return generator.normal(size=(shape[0], rank)) @ generator.normal(size=(rank, shape[1]))
+
+    bundled, solve = peers.load("sklearn.datasets"), fastiht.complete_matrix
+    for _ in range(6):
+        for name in "breast_cancer", "wine", "diabetes", "iris":
+            table = getattr(bundled, f"load_{name}")().data
+            table = (table - table.mean(axis=0)) / table.std(
+                axis=0
+            ) + 1  # so that all columns count
+            yield "table", partial(solve, hide(table, 0.8)), table
+        shape = odd(generator, 400), odd(generator, 400)
+        taste = product_of(shape, 3) / 3 + generator.normal(0, 0.5, (shape[0], 1))
+        noise = generator.normal(size=shape) * generator.lognormal(-0.5, 0.5, (shape[0], 1))
+        activity = np.outer(*(generator.lognormal(0, 1, side) for side in shape))
+        yield (
+            "ratings",
+            partial(solve, hide(taste + noise, 0.1 * activity / activity.mean())),
+            taste,
+        )
+        truth = product_of(shape, 30)
+        yield "high rank", partial(solve, hide(truth + noise, 0.5)), truth
+        truth, (i, j) = product_of(shape, 3), np.indices(shape)
+        yield "band", partial(solve, hide(truth, abs(i / shape[0] - j / shape[1]) < 0.15), 3), truth
+        yield "exact", partial(solve, hide(truth, 0.1), 3), truth
+        counts = generator.poisson(np.exp(taste + 2) * generator.gamma(1, 1, shape))
+        yield "counts", partial(solve, hide(counts, 0.3), loss="poisson"), taste + 2
 
 
 def posterior(generator):

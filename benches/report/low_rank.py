@@ -1,26 +1,31 @@
-"""Low-rank sensing, the randomized SVD, and matrix completion."""
+"""Low-rank sensing, and the randomized SVD."""
 
-import multiprocessing
+from collections import defaultdict
 from functools import partial
 from itertools import product
-from pathlib import Path
 
 import numpy as np
 
 import fastiht
-from benches.problems import LINK, SENSING, real_data, relative_error
+from benches.problems import LINK, SENSING, odd, pauli_measurements, relative_error
 from benches.report import peers
 from benches.report.cells import BESIDE, Cell, beside, svd_cell, warm
-from benches.timing import AtItsBest, seconds
+from benches.timing import seconds
 from fastiht import datasets, reference
 
 
 def sensing(options):
     """`solve_low_rank` beside both `iht`s at step 0.1, through `linear_cosine`."""
     yield BESIDE
+    generator = np.random.default_rng(options.seed)
     for label, (n, shape, rank) in SENSING.items():
-        draws = (datasets.make_low_rank(n, shape, rank, link=LINK, seed=s) for s in options.seeds)
-        yield from beside(label, draws, partial(_sensing_cell, rank=rank))
+        seeds = range(options.seed, options.seed + 3 * len(options.seeds))
+        shapes = [[odd(generator, side, 1.15) for side in shape] for _ in seeds]
+        draws = (
+            datasets.make_low_rank(n * sum(sides) // sum(shape), sides, rank, link=LINK, seed=seed)
+            for sides, seed in zip(shapes, seeds, strict=True)
+        )
+        yield from beside(f"near {label}", draws, partial(_sensing_cell, rank=rank))
 
 
 def _sensing_cell(problem, rank):
@@ -46,44 +51,54 @@ def conditioning(options):
 
 def svd(options):
     """Within 0.1% of the least error. The warm call follows a random change of 1% in norm."""
-    yield "Side", "Rank", "Spectrum", "Best peer", "Its time (ms)", "Cold", "Warm", "Excess error"
+    yield "Shape", "Rank", "Spectrum", "PROPACK (ms)", "scikit-learn (ms)", "Cold", "Warm", "Excess"
     generator = np.random.default_rng(options.seed)
-    for side in (200, 1000, 2000):
-        U, V = (np.linalg.qr(generator.standard_normal((side, side)))[0] for _ in "UV")
+    for size in (200, 1000, 2000):
+        shape = odd(generator, 1.15 * size, 1.1), (side := odd(generator, 0.85 * size, 1.1))
+        U, V = (np.linalg.qr(generator.standard_normal((m, side)))[0] for m in shape)
         for rank in (5, 20):
             gap = np.concatenate([np.linspace(2, 1, rank), np.linspace(0.05, 0, side - rank)])
             for label, s in (("gap", gap), ("1/j", 1 / np.arange(1, side + 1))):
-                before, noise = U * s @ V.T, generator.standard_normal((side, side))
-                A = before + 0.01 * np.linalg.norm(s) / side * noise
-                yield side, rank, label, *_svd_figures(A, rank, before)
+                before, noise = U * s @ V.T, generator.standard_normal(shape)
+                A = before + 0.01 * np.linalg.norm(s) / np.linalg.norm(noise) * noise
+                yield "{} × {}".format(*shape), rank, label, *_svd_figures(A, rank, before)
 
 
-def completion(options):
-    """Half of each matrix is hidden, and the error is relative on that half."""
-    yield "Matrix", "Solver", "Setting", "Error", "Time (s)"
-    matrices = {"photograph": peers.load("skimage.data").camera() / 255}
-    matrices |= {name: X for name, X, _ in real_data(["gasoline"])}
-    for name, truth in matrices.items():
-        hidden = np.random.default_rng(options.seed).random(truth.shape) < 0.5
-        yield from _completion_rows(name, truth, hidden)
+def tomography(options):
+    """A pure state of 5 qubits from 150 Paulis with 1,000 shots each, over 20 draws."""
+    yield "Solver", "Mean error", "Least eigenvalue", "Time (ms)"
+    solvers = {
+        "fastiht": lambda X, y: fastiht.solve_low_rank(X, y, psd=True).coef,
+        "fastiht, rank 1": lambda X, y: fastiht.solve_low_rank(X, y, 1, psd=True).coef,
+        "Projected gradient, rank 1": partial(peers.projected_gradient, pure=True),
+        "Projected gradient, trace 1": partial(peers.projected_gradient, pure=False),
+    }
+    draws = [pauli_measurements(5, 150, 1000, options.seed + draw) for draw in range(20)]
+    for name, solve in solvers.items():
+        runs = [(*seconds(partial(solve, X, y), 0.02, 0), state) for X, y, state in draws]
+        errors = [np.linalg.norm(estimate - state) for _, estimate, state in runs]
+        least = min(np.linalg.eigvalsh(estimate)[0] for _, estimate, _ in runs)
+        yield name, np.mean(errors), least, 1e3 * np.median([run[0] for run in runs])
 
 
-def huge(options):
-    """100,000 × 100,000 of rank 10 from 2e7 noiseless entries, in a process of its own."""
-    yield "Error on unseen entries", "Sweeps", "Seconds", "The process's peak, GB"
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        yield pool.apply(_huge, [options.seed])
-
-
-def _huge(seed):
-    side = 100_000
-    observed, (U, s, Vt) = datasets.make_completion(2 * 10**7, (side, side), 10, seed=seed)
-    time, result = seconds(partial(fastiht.complete_matrix, observed, 10))
-    # Unlike getrusage, this figure of Linux's leaves out the parent process.
-    peak = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e9
-    rows, columns = np.random.default_rng(seed).integers(side, size=(2, 10**6))
-    error = relative_error(result.predict(rows, columns), np.vecdot(U[rows] * s, Vt.T[columns]))
-    return error, result.n_sweeps, time, peak
+def unknown_rank(options):
+    """Exact data with no rank given, from 3.5 times the degrees of freedom."""
+    yield "Call", "Cases", "True rank", "Largest error"
+    generator, runs = np.random.default_rng(options.seed), defaultdict(list)
+    for rank, condition, seed in product((1, 3, 8), (1, 100), options.seeds):
+        draw = {"condition": condition, "seed": seed}
+        shape = odd(generator, 40), odd(generator, 40)
+        X, y, coef = datasets.make_low_rank(
+            7 * rank * sum(shape) // 2, shape, rank, noise=0, **draw
+        )
+        runs["`solve_low_rank`"].append((fastiht.solve_low_rank(X, y), coef, rank))
+        shape = odd(generator, 400), odd(generator, 400)
+        count = max(7 * rank // 2, 10) * sum(shape)  # fewer would leave some column empty
+        observed, truth = datasets.make_completion(count, shape, rank, **draw)
+        runs["`complete_matrix`"].append((fastiht.complete_matrix(observed), truth.toarray(), rank))
+    for name, cases in runs.items():
+        found = sum(result.factors.s.size == rank for result, _, rank in cases)
+        yield name, len(cases), found, max(relative_error(r.coef, coef) for r, coef, _ in cases)
 
 
 def _svd_figures(A, rank, before):
@@ -92,28 +107,9 @@ def _svd_figures(A, rank, before):
         "", *warm(partial(cell.call, start=fastiht.randomized_svd(before, rank).Vt))
     )
     least = np.linalg.norm(np.linalg.svd(A, compute_uv=False)[rank:]) / np.linalg.norm(A)
-    best = min(others, key=lambda entry: entry.seconds)
-    speedups = [best.seconds / entry.seconds for entry in (cold, started)]
-    return best.name, 1e3 * best.seconds, *speedups, max(cold.loss, started.loss) / least - 1
+    times = [1e3 * entry.seconds for entry in sorted(others)]
+    speedups = [min(times) / 1e3 / entry.seconds for entry in (cold, started)]
+    return *times, *speedups, max(cold.loss, started.loss) / least - 1
 
 
-def _completion_rows(name, truth, hidden):
-    """Give each side its quickest setting that comes within 5% of the peer's least error."""
-    observed, count = np.where(hidden, np.nan, truth), np.count_nonzero(~hidden)
-    penalties = np.linalg.norm(truth, 2) * np.logspace(-2, -4.5, 6)
-
-    def error(estimate):
-        return relative_error(estimate[hidden], truth[hidden])
-
-    rivals, goal = peers.for_completion(observed, penalties, error, lambda least: 1.05 * least)
-    time, estimate = AtItsBest(rivals["PyProximal"][1])(observed)
-    yield name, "PyProximal", f"least error {goal / 1.05:.3g}", error(estimate), time
-    runs = []
-    for rank, nuclear, tol in product((12, 20, 30, 45), penalties / count, (1e-2, 1e-3, 1e-4)):
-        solve = partial(fastiht.complete_matrix, observed, rank, nuclear=nuclear, tol=tol)
-        time, result = seconds(solve, 0.02)
-        runs.append((f"rank {rank}, `{nuclear=:.1e}`, `{tol=}`", error(result.coef), time))
-    yield name, "fastiht", *min((run for run in runs if run[1] <= goal), key=lambda run: run[2])
-
-
-SECTIONS = [sensing, conditioning, svd, completion, huge]
+SECTIONS = [sensing, conditioning, unknown_rank, tomography, svd]

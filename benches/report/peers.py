@@ -236,3 +236,28 @@ def for_completion(observed, penalties, error, goal):
     needed = {p: np.argmax(np.array(t) <= bar) + 1 for p, t in traces.items() if min(t) <= bar}
     penalty = min(needed, key=needed.get)
     return {"PyProximal": (observed, lambda X: _nuclear_norm(X, penalty, needed[penalty]))}, bar
+
+
+def iterative_imputer(observed, scaled):
+    """Fill a table by scikit-learn's chained regressions, on standardised columns if ``scaled``."""
+    load("sklearn.experimental.enable_iterative_imputer")
+    mean, unit = (np.nanmean(observed, 0), np.nanstd(observed, 0)) if scaled else (0, 1)
+    return (
+        load("sklearn.impute").IterativeImputer().fit_transform((observed - mean) / unit) * unit
+        + mean
+    )
+
+
+def projected_gradient(X, y, pure):
+    """Fit a positive Hermitian matrix in NumPy: of rank 1 if ``pure``, and otherwise of trace 1."""
+    A, state = X.reshape(len(X), -1), np.zeros(X.shape[1:], complex)
+    step, adjoint = np.linalg.norm(A, 2) ** -2, A.conj()
+    for _ in range(2000):
+        moved = state - step * ((A @ state.ravel() - y) @ adjoint).reshape(state.shape)
+        values, vectors = np.linalg.eigh((moved + moved.T.conj()) / 2)
+        cuts = (values[::-1].cumsum() - 1) / np.arange(1, values.size + 1)
+        values = values * (values == values[-1]) if pure else values - cuts.max()
+        before, state = state, vectors * values.clip(0) @ vectors.T.conj()
+        if np.linalg.norm(state - before) < 1e-5:
+            break
+    return state

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastiht._inputs.arrays import as_coefficients, as_floats, as_response, as_vector, check_finite
-from fastiht._inputs.complex_values import as_complex_response, as_complex_start
+from fastiht._inputs.complex_values import as_complex_response, as_complex_start, as_numbers
 from fastiht._inputs.options import as_count, as_flag, as_number, as_rank, as_sparsity
 from fastiht._inputs.signs import as_flip, as_generator, as_signs
 from fastiht._types import Factors, Floats, Labels
@@ -79,13 +79,18 @@ def as_start(init: Any, d: int, names: Labels | None, real_form: bool) -> Floats
     )
 
 
-def as_matrix_start(init: Any, shape: tuple[int, ...]) -> Factors | Floats | None:
+def as_matrix_start(
+    init: Any, shape: tuple[int, ...], real_form: bool = False
+) -> Factors | Floats | None:
     """Return a start given as a matrix or as an earlier result, whose matrix is not formed."""
     if init is None:
         return None
     start = getattr(init, "factors", init)
     if not isinstance(start, Factors):
-        start = as_floats(getattr(init, "coef", init), "init").astype(np.float64, order="C")
+        start = (as_numbers if real_form else as_floats)(getattr(init, "coef", init), "init")
+        start = start.astype(np.complex128 if real_form else np.float64, order="C")
+    elif not real_form:
+        as_floats(start.U, "init")  # it refuses a complex one
     if start.shape != shape:
         hint = "; init.T would fit" if start.shape == shape[::-1] else ""
         raise ValueError(f"init must have shape {shape}, got {start.shape}{hint}")

@@ -75,17 +75,19 @@ def truncate(
                 return found
     check_finite(matrix, "A")
     if not rank:
-        return Factors.zero(matrix.shape)
+        return Factors.zero(matrix.shape, np.result_type(matrix, np.float64))
     factors = exact_svd(matrix, rank)
     if not np.isfinite(factors.s[0]):
         raise ValueError(OVERFLOW)
     return factors
 
 
-def rough_svd(A: Operator, rank: int, excess: float, products: int, dtype: type = float) -> Factors:
+def rough_svd(A: Operator, rank: int, excess: float, products: int) -> Factors:
     """Return the leading triplets to within ``excess``, or as far as so many products find them."""
     width = min(rank + _BLOCK, *A.shape)
-    space = _Krylov(A, np.empty((0, A.shape[1])), width, np.random.default_rng(0), np.dtype(dtype))
+    space = _Krylov(
+        A, np.empty((0, A.shape[1])), width, np.random.default_rng(0), np.dtype(np.float64)
+    )
     space.converge(rank, excess, products // 2 * width)
     return space.triplets(rank)
 

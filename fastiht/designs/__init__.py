@@ -35,13 +35,13 @@ def as_design(X: Any, *, stack: bool = False, real_form: bool = False) -> Backen
     whether or not X is.
     """
     if real_form and not is_complex(X):
-        return Parts(as_design(X))
+        return Parts(as_design(X, stack=stack))
     if real_form and not (isinstance(X, Design) or is_operator(X)):
         plain = type(X) in (np.ndarray, np.memmap) and X.dtype in (np.complex64, np.complex128)
-        if plain and X.ndim == 2 and X.flags.c_contiguous and X.flags.aligned:
+        if plain and 2 <= X.ndim <= 2 + stack and X.flags.c_contiguous and X.flags.aligned:
             return ComplexArray(np.asarray(X))
         xp = namespace(X) if is_on_device(X) else np
-        return Parts(as_design(xp.real(X)), as_design(xp.imag(X)))
+        return Parts(*(as_design(part(X), stack=stack) for part in (xp.real, xp.imag)))
     if (backend := _backend_for(X)) is None:
         X = in_memory(X)
         return _from_frame(X) if is_frame(X) else _from_array(X, stack)
@@ -57,7 +57,7 @@ def as_design(X: Any, *, stack: bool = False, real_form: bool = False) -> Backen
     if (design := backend(X)).parts == 2 and not real_form:
         raise TypeError(
             "X must hold real numbers here, but it holds complex numbers; only solve_sparse, "
-            "sparse_path and iht take those"
+            "sparse_path, iht and solve_low_rank take those"
         )
     return design
 

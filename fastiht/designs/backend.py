@@ -117,6 +117,11 @@ class Backend(Design):
         """Return the loss and its gradient at ``coef`` in one pass, or None if that takes two."""
         return None
 
+    @property
+    def rows_in_memory(self) -> Floats | None:
+        """X as an array in C order, if it is one."""
+        return None
+
     def check_adjoint(self) -> None:
         """Refuse an adjoint that does not match. Two products that read one store always do."""
 

@@ -1,5 +1,6 @@
 """X as a complex array in C order, which is read in place."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -20,7 +21,8 @@ class ComplexArray(Parts):
     def __init__(self, array: NDArray[Any]) -> None:
         self._both = _Columns(array)
         super().__init__(self._both)
-        self.shape = (2 * array.shape[0], 2 * array.shape[1])
+        self.shape = (2 * len(array), self._both.shape[1])
+        self.stack = array.shape if array.ndim == 3 else None
 
     def _products(self, vectors: Floats) -> NDArray[Any]:
         return paired(self._both.sweep(vectors))
@@ -44,8 +46,8 @@ class _Columns(Dense):
     """The real and imaginary part of each column in turn. Errors give positions in the array."""
 
     def __init__(self, array: NDArray[Any]) -> None:
-        super().__init__(array.view(array.real.dtype))
-        self.array = array
+        self._given, self.array = array, array.reshape(len(array), math.prod(array.shape[1:]))
+        super().__init__(self.array.view(array.real.dtype))
 
     def refuse_nonfinite(self) -> None:
-        check_finite(self.array, "X")
+        check_finite(self._given, "X")

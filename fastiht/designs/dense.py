@@ -57,6 +57,10 @@ class Dense(Summed):
             else None
         )
 
+    @property
+    def rows_in_memory(self) -> Floats | None:
+        return self._matrix if self._matrix.flags.c_contiguous else None
+
     def gather(self, indices: Indices, center: Floats, scale: Floats, out: Floats) -> None:
         products.gather(self._matrix, indices, center, scale, out)
 

@@ -24,7 +24,7 @@ class Parts(Backend):
     def __init__(self, real: Backend, imaginary: Backend | None = None) -> None:
         self.shape, self.dtype = (2 * real.shape[0], 2 * real.shape[1]), real.dtype
         self.feature_names, self.variants = real.feature_names, real.variants
-        self.row_labels = real.row_labels
+        self.row_labels, self.stack, self.order = real.row_labels, real.stack, real.order
         self.is_matrix_free = real.is_matrix_free
         self._parts = [(real, 1 + 0j)] + ([] if imaginary is None else [(imaginary, 1j)])
 

@@ -19,7 +19,7 @@ from fastiht._kernels.blas_limit import serial_blas
 from fastiht._solvers.driver import drive
 from fastiht._solvers.low_rank.completion import start_completion
 from fastiht._types import ColumnLabels, Floats
-from fastiht._views.measurements import Entries
+from fastiht._views.entries import Entries
 from fastiht.exceptions import warn_if_unconverged
 from fastiht.losses import as_loss
 from fastiht.results import CompletionResult, Run

@@ -7,10 +7,10 @@ import numpy as np
 from fastiht._solvers.driver import Handover
 from fastiht._solvers.low_rank.descent import FactorDescent
 from fastiht._solvers.low_rank.factors import as_factors
-from fastiht._solvers.low_rank.objective import Objective
+from fastiht._solvers.low_rank.objective import EntryObjective
 from fastiht._solvers.low_rank.variational import FIRST_FACTORS, VariationalBayes
 from fastiht._types import Factors, Floats
-from fastiht._views.measurements import Entries
+from fastiht._views.entries import Entries
 from fastiht.losses import Loss
 from fastiht.results import Status
 
@@ -45,7 +45,7 @@ class _Trial(FactorDescent):
     def __init__(
         self, entries: Entries, loss: Loss, rank: int, init: Factors | Floats | None, tol: float
     ) -> None:
-        super().__init__(Objective(entries, loss, 0.0, 0.0), rank, init, tol)
+        super().__init__(EntryObjective(loss=loss, entries=entries), rank, init, tol)
         self._problem, self._recent = (entries, loss, rank), deque([self.deviance], _HALVING)
 
     def advance(self, last: bool) -> Status:

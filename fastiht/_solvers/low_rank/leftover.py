@@ -8,7 +8,7 @@ from fastiht._solvers.low_rank.noise import Noise
 from fastiht._solvers.operators import Sparse
 from fastiht._solvers.subspace import rough_svd
 from fastiht._types import EPSILON, Factors, Floats, Indices
-from fastiht._views.measurements import Entries
+from fastiht._views.entries import Entries
 
 # The passes that follow refine a direction, so this rough an SVD serves.
 _EXCESS = 0.02

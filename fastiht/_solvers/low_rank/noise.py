@@ -8,7 +8,7 @@ import numpy as np
 from fastiht._solvers.low_rank.profile import ColumnProfile
 from fastiht._solvers.low_rank.variances import Variances
 from fastiht._types import Floats
-from fastiht._views.measurements import Entries
+from fastiht._views.entries import Entries
 from fastiht.losses import Evaluation, Loss
 
 # Noise is learned down to this share of a column's variance. So little shrinkage then remains,

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from fastiht._solvers.low_rank.variances import Variances
 from fastiht._types import EPSILON, Floats, Indices
-from fastiht._views.measurements import Entries
+from fastiht._views.entries import Entries
 from fastiht.losses import Loss
 
 # A fit cannot be trusted below this share of a column's mean, nor a variance near underflow.

@@ -3,9 +3,6 @@
 import math
 from dataclasses import replace
 
-import numpy as np
-from scipy.linalg.blas import dnrm2
-
 from fastiht._solvers.driver import NoOptimum
 from fastiht._solvers.low_rank.descent import FactorDescent
 from fastiht._solvers.low_rank.objective import Objective
@@ -27,6 +24,14 @@ _MOVED = 1.0
 _SHRINKAGE = 0.3
 
 
+def start_descent(
+    objective: Objective, rank: int | None, init: Factors | Floats | None, tol: float
+) -> FactorDescent:
+    """Return the descent for an objective, watched if it may have no optimum."""
+    watched = objective.loss.can_separate and not (objective.l2 or objective.nuclear)
+    return (WatchedDescent if watched else FactorDescent)(objective, rank, init, tol)
+
+
 class WatchedDescent(FactorDescent):
     """Watches whether the fit recedes, and then asks to start again under the fallback ridge.
 
@@ -34,7 +39,7 @@ class WatchedDescent(FactorDescent):
     """
 
     def __init__(
-        self, objective: Objective, rank: int, init: Factors | Floats | None, tol: float
+        self, objective: Objective, rank: int | None, init: Factors | Floats | None, tol: float
     ) -> None:
         super().__init__(objective, rank, init, tol)
         self._callers_tol, self._iteration = tol, 0
@@ -61,10 +66,7 @@ class WatchedDescent(FactorDescent):
         return Status.RUNNING
 
     def _under_ridge(self) -> FactorDescent:
-        measurements, n = self._objective.measurements, self._objective.loss.y.size
-        (m1, m2), generator = measurements.shape, np.random.default_rng(0)
-        left, right = (generator.choice([-1.0, 1.0], (side, 8)) for side in (m1, m2))
-        entry = dnrm2(measurements.predictor(left, right)) / math.sqrt(8 * m1 * m2 * n)
-        nuclear = _SHRINKAGE * entry * (math.sqrt(m1) + math.sqrt(m2)) / math.sqrt(n)
+        (m1, m2), n = self._objective.shape, self._objective.loss.y.size
+        nuclear = _SHRINKAGE * self._objective.typical_entry * (m1**0.5 + m2**0.5) / math.sqrt(n)
         objective = replace(self._objective, nuclear=nuclear, scale=1.0)
-        return FactorDescent(objective, self._rank, None, self._callers_tol)
+        return FactorDescent(objective, self._given_rank, None, self._callers_tol)

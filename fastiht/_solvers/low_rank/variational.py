@@ -12,7 +12,7 @@ from fastiht._solvers.low_rank.noise import Dispersion, LineNoise
 from fastiht._solvers.low_rank.profile import ColumnProfile
 from fastiht._solvers.low_rank.side import RowModel, Side
 from fastiht._types import Factors, Floats, Indices
-from fastiht._views.measurements import Entries
+from fastiht._views.entries import Entries
 from fastiht.losses import Loss
 from fastiht.results import Status
 

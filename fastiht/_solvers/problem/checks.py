@@ -14,8 +14,8 @@ from fastiht._types import Floats, Labels
 from fastiht._views.rows import Rows, are_counts
 from fastiht.constraints import Sparsity
 from fastiht.designs import Backend, as_design
-from fastiht.links import IDENTITY, SQUARE, as_link
-from fastiht.losses import Loss, SquaredLoss, as_loss
+from fastiht.links import SQUARE
+from fastiht.losses import Loss, as_loss
 from fastiht.results import Coefficients
 
 LARGEST_SUPPORT = 10_000
@@ -69,13 +69,7 @@ class Problem(NamedTuple):
         shape, rows, y = design.given_shape, design.row_labels, in_memory(y)
         values = (as_complex_response if real_form else as_response)(y, rows, shape)
         offset = as_row_values(given["offset"], "offset", rows, y, shape)
-        if not real_form:
-            loss = as_loss(given["loss"], given["link"], values, offset)
-        elif given["loss"] == "squared" and as_link(given["link"]) is IDENTITY:
-            offset = None if offset is None else interleaved(offset)
-            loss = SquaredLoss(values, IDENTITY, offset, parts=2)
-        else:
-            raise ValueError("complex X or y need the linear model: loss='squared' and no link")
+        loss = as_loss(given["loss"], given["link"], values, offset, real_form=real_form)
         groups = as_groups(given["groups"], shape[1], design.feature_names)
         size = as_sparsity(k, shape[1], k_name) if groups is None else as_count(k, k_name)
         if groups is not None and size > groups.max() + 1:

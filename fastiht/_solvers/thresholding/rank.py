@@ -9,7 +9,7 @@ from fastiht._solvers.thresholding.base import HardThresholding, Trial
 from fastiht._solvers.thresholding.span import Span
 from fastiht._solvers.vectors import direction_of, norm
 from fastiht._types import Factors, Floats
-from fastiht._views.measurements import Sensing
+from fastiht._views.sensing import Sensing
 from fastiht.losses import Evaluation, Loss
 
 # The excess squared error allowed in a truncation. It then differs from the exact one by about
@@ -101,7 +101,7 @@ class RankThresholding(HardThresholding):
         return point, gradient
 
     def _sweep(self, coef: Floats) -> tuple[Evaluation, Floats]:
-        predictor, _, gradient = self._sensing.gradient(self._loss, coef)
+        predictor, _, gradient, _ = self._sensing.fit(self._loss, coef)
         return self._loss.evaluate(predictor), gradient
 
     def _keep(self, trial: Trial) -> None:

@@ -95,6 +95,10 @@ def test_the_penalties_shrink_a_fully_observed_matrix_as_their_formulas_say():
     U, s, Vt = np.linalg.svd(A, False)
     result = complete_matrix(A, 6, l2=0.5 / A.size, nuclear=s[4] / A.size, tol=1e-9)
     assert_allclose(result.coef, U * np.maximum(s - s[4], 0) / 1.5 @ Vt, atol=1e-3)
+    unlimited = complete_matrix(A, nuclear=1.01 * s[4] / A.size, tol=1e-8).factors
+    assert_allclose(unlimited.s, s[:4] - 1.01 * s[4], atol=1e-5)
+    with pytest.raises(ValueError, match="nothing limits the rank"):
+        complete_matrix(A, nuclear=0)
     assert_allclose(
         complete_matrix(A, 3, nuclear=0, tol=1e-9).coef, U[:, :3] * s[:3] @ Vt[:3], atol=1e-6
     )

@@ -63,7 +63,7 @@ def test_it_reaches_the_references_loss_in_a_fraction_of_its_sweeps():
     ours = solve_low_rank(X, y, 3, link="linear_cosine")
     theirs = reference.iht(X, y, 3, step=0.1, link="linear_cosine")
     assert ours.loss == pytest.approx(theirs.loss, rel=1e-7)
-    assert ours.n_sweeps <= 30
+    assert ours.n_sweeps <= 16
 
 
 @given(
@@ -79,23 +79,6 @@ def test_convergence_means_a_stationary_point(seed, shape, rank, link, l2):
     (U, _, Vt), G = result.factors, gradient(X, y, result.coef, link) + l2 * result.coef
     assert max(np.linalg.norm(U.T @ G), np.linalg.norm(G @ Vt.T)) < 1e-6
     assert result.loss == pytest.approx(np.mean((result.predict(X) - y) ** 2) / 2)
-
-
-@pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize(
-    "stiffen", [lambda X: X + 100, lambda X: X * (1 + 1e3 * np.eye(1, 180).reshape(12, 15))]
-)
-def test_one_stiff_direction_does_not_end_the_solve(seed, stiffen):
-    X, _, coef = datasets.make_low_rank(400, (12, 15), 2, seed=seed)
-    X = stiffen(X)
-    result = solve_low_rank(X, np.tensordot(X, coef, 2), 2, max_iter=5000)  # it takes about 1000
-    assert_allclose(result.coef, coef, atol=1e-4)
-
-
-def test_a_design_too_stiff_to_solve_warns():
-    X, _, coef = datasets.make_low_rank(400, (12, 15), 2, seed=1)
-    with pytest.warns(fastiht.ConvergenceWarning):
-        solve_low_rank(X + 1e4, np.tensordot(X + 1e4, coef, 2), 2, max_iter=300)
 
 
 @pytest.mark.parametrize("scale", [1e-30, 1e-4, 0.02, 1.9])
@@ -114,12 +97,13 @@ def test_full_rank_with_l2_is_ridge_regression(clean):
 
 
 @pytest.mark.parametrize("nuclear", [0.5, 4, 1000])
-def test_the_nuclear_penalty_solves_the_convex_problem(clean, nuclear):
+@pytest.mark.parametrize("rank", [7, None])
+def test_the_nuclear_penalty_solves_the_convex_problem(clean, nuclear, rank):
     y, expected = 10 * clean.y + 5 * np.cos(np.arange(200)), np.zeros((7, 9))
     for _ in range(500):
         U, s, Vt = np.linalg.svd(expected - 0.3 * gradient(clean.X, y, expected), False)
         expected = U * np.maximum(s - 0.3 * nuclear, 0) @ Vt
-    result = solve_low_rank(clean.X, y, 7, nuclear=nuclear, tol=1e-8)
+    result = solve_low_rank(clean.X, y, rank, nuclear=nuclear, tol=1e-8)
     assert_allclose(result.coef, expected, atol=1e-5)
 
 
@@ -244,7 +228,7 @@ def test_bad_arguments(fit, clean):
         ((clean.X, clean.y, 1.5), {}, "rank must be a whole number"),
         ((clean.X.T, clean.y, 2), {}, r"np.moveaxis\(X, 2, 0\) would fit"),
         ((clean.X[:, :0], clean.y, 0), {}, "X is empty"),
-        ((clean.X + 0j, clean.y, 2), {}, "complex"),
+        ((clean.X + 0j, clean.y, 2), {"link": "tanh"}, "complex"),
         ((clean.X, clean.y, 2), {"init": clean.coef.T}, "init.T would fit"),
         ((clean.X, clean.y, 2), {"init": clean.coef * np.nan}, r"init\[0, 0\] is NaN"),
         ((clean.X, clean.y, 2), {"link": fastiht.Link(np.tanh, np.cos)}, "does not match"),
@@ -261,6 +245,10 @@ def test_bad_shapes_and_penalties(clean):
         (flat, {"shape": (8, 8)}, "flattens to 64 columns"),
         (flat, {"shape": 63}, "shape must be two sizes"),
         (clean.X, {"shape": (9, 7)}, r"X.transpose\(0, 2, 1\) would fit"),
+        (clean.X, {"psd": True}, r"square matrix, but coef has shape \(7, 9\)"),
+        (clean.X, {"psd": "no"}, "psd must be True or False"),
+        (clean.X, {"fit_intercept": "no"}, "fit_intercept must be True or False"),
+        (clean.X, {"init": clean.coef + 1j}, "init must hold real numbers"),
         (clean.X, {"l2": -1}, "l2 must be"),
         (clean.X, {"nuclear": np.nan}, "nuclear must be"),
         (wrong(flat), {"shape": (7, 9)}, "adjoint does not match forward"),

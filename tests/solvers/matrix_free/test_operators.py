@@ -226,7 +226,7 @@ def test_complex_iht_thresholds_by_modulus(waves):
         (lambda X, y: solve_sparse(np.r_[X[1:], np.nan * X[:1]], y, 3), r"X\[79, 0\] is NaN"),
         (lambda X, y: solve_sparse(np.ma.array(X, mask=X.real > 3), y, 3), "is masked"),
         (lambda X, y: onebit.recover(aslinearoperator(X), y.real > 0), "complex"),
-        (lambda X, y: fastiht.solve_low_rank(X.real, y, 1, shape=(10, 15)), "complex"),
+        (lambda X, y: fastiht.solve_low_rank(X, y, 1, shape=(10, 15), link="tanh"), "complex"),
     ],
 )
 def test_complex_data_is_refused_where_it_cannot_work(waves, call, message):
