@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastiht._inputs.arrays import as_floats, check_finite, checked_matrix
+from fastiht._inputs.arrays import check_finite, checked_matrix
 from fastiht._inputs.complex_values import as_numbers
 from fastiht._inputs.options import as_count, as_number, as_rank
 from fastiht._kernels.blas_limit import serial_blas
@@ -55,7 +55,9 @@ def randomized_svd(
         raise ValueError(f"A is empty: it has shape {matrix.shape}")
     size, excess = as_rank(rank, matrix.shape), as_number(tol, "tol")
     if start is not None:
-        start = (as_numbers if np.iscomplexobj(matrix) else as_floats)(start, "start")
+        start = as_numbers(start, "start")
+        if np.iscomplexobj(start) and not np.iscomplexobj(matrix):
+            raise TypeError("start is complex, but A is real")
         if start.ndim != 2 or start.shape[1] != matrix.shape[1]:
             hint = (
                 "; start.T would fit"

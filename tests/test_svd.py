@@ -149,7 +149,7 @@ def test_bad_input(shape):
         (A * 1e308, 2, {}, "singular values of A overflow"),
         (holed + 1j, 2, {}, r"A\[3, 5\] is NaN"),
         (np.ma.masked_invalid(holed + 1j), 2, {}, r"A\[3, 5\] is masked"),
-        (A, 2, {"start": A[:2] + 1j}, "start must hold real numbers"),
+        (A, 2, {"start": A[:2] + 1j}, "start is complex, but A is real"),
         (A[0], 1, {}, "A must have 2 dimensions"),
         (A[:0], 0, {}, "A is empty"),
         (A, shape[0] + 1, {}, "rank must be at most"),

@@ -54,7 +54,7 @@ SWITCHES = {
         "remembering columns": ("_views.remembered._MOST_ENTRIES", 0),
     },
     hard.low_rank: {
-        "strong directions first": ("low_rank.objective.Objective.least_pull", 0),
+        "strong directions first": ("low_rank.objective._SHARE", 0),
         "clipped slopes": ("_views.entries._CLIP", inf),
         "scaling by coverage": ("low_rank.objective.Preconditioner", _without_coverage),
         "bold steps": ("low_rank.quasi_newton._BOLDNESS", 1),

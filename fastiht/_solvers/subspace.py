@@ -67,7 +67,7 @@ def truncate(
         narrow = _BLOCK * (1 + rank // _RANK_PER_BLOCK * (not len(known))) + -len(known) % _BLOCK
         for given, width in (known, narrow), (known[:0], rank + _BLOCK + -rank % _BLOCK):
             space = _Krylov(A, given, width, generator, np.result_type(matrix, np.float64))
-            if (allowed := space.converge(rank, excess, most)) is None:
+            if (allowed := space.converge(rank, excess, most, _SAFE_SHARE)) is None:
                 break
             found = space.triplets(rank)
             doubtful = len(given) or space.is_clustered(rank)
@@ -83,12 +83,15 @@ def truncate(
 
 
 def rough_svd(A: Operator, rank: int, excess: float, products: int) -> Factors:
-    """Return the leading triplets to within ``excess``, or as far as so many products find them."""
+    """Return the leading triplets, as far as so many products find them.
+
+    It stops once they lack ``excess`` of the next few's squares, however large the rest of A is.
+    """
     width = min(rank + _BLOCK, *A.shape)
     space = _Krylov(
         A, np.empty((0, A.shape[1])), width, np.random.default_rng(0), np.dtype(np.float64)
     )
-    space.converge(rank, excess, products // 2 * width)
+    space.converge(rank, excess, products // 2 * width, 0)
     return space.triplets(rank)
 
 
@@ -122,10 +125,11 @@ class _Krylov:
         self._core = np.empty((0, 0), dtype)  # A in those bases
         self._extend(1, np.vstack([given, generator.standard_normal((width, A.shape[1]))]))
 
-    def converge(self, rank: int, excess: float, most: int) -> float | None:
+    def converge(self, rank: int, excess: float, most: int, trust: float) -> float | None:
         """Grow until little is left to gain, and return the root of the squared error allowed.
 
-        At ``most`` vectors it gives up, and returns None.
+        The error is what the core leaves, or this ``trust`` times the random vectors' estimate. At
+        ``most`` vectors it gives up, and returns None.
         """
         due = rank + 1.0 if self._random.start else _FIRST_CHECK * rank + _BLOCK
         while True:
@@ -136,7 +140,7 @@ class _Krylov:
                 shares, due = np.square(s / (s[0] or 1.0)), size * _GROWTH - _BLOCK
                 tail = Q[self._random, rank:]
                 sampled = np.vdot(tail, tail * shares[rank:]).real / len(tail)
-                sampled *= _SAFE_SHARE * (self._A.shape[1] - self._random.start)
+                sampled *= trust * (self._A.shape[1] - self._random.start)
                 allowed = excess * max(shares[rank:].sum(), sampled) + rank * (4 * EPSILON) ** 2
                 if exact or self._remaining(shares, rank) <= allowed:
                     return math.sqrt(allowed) * s[0]

@@ -80,7 +80,7 @@ class Sensing:
         if self.design.is_matrix_free:
             gradient, zeros = self.adjoint(point.slope), np.zeros(point.slope.size)
             self._mean = self.adjoint(shifted(zeros, 1 / n, loss.parts)).conj()
-            noise = self.gradients_of_noise(np.resize([1, 1, -1, -1], zeros.size), 1, True)[0]
+            noise = self.gradients_of_noise(1, centred=True)[0]
             spread = np.full(self.shape, np.hypot.reduce(np.abs(noise), None))
             spread /= math.sqrt(self.design.shape[1])
         else:
@@ -125,14 +125,16 @@ class Sensing:
         X, centre = np.asarray(self.design.rows_in_memory), self._mean * self.has_intercept
         return jacobian(X, np.ascontiguousarray(centre), weight, left, right)
 
-    def gradients_of_noise(self, slope: Floats, count: int, centred: bool) -> list[Floats]:
-        """Return the gradients of slopes with random signs, which may be ``centred`` throughout."""
+    def gradients_of_noise(
+        self, count: int, slope: Floats | None = None, centred: bool = False
+    ) -> list[Floats]:
+        """Return the gradients of random signs, or of slopes with those, which may be centred."""
         self.n_sweeps += 1
-        signs = np.random.default_rng(0).choice([-1.0, 1.0], (count, slope.size))
-        slopes, parts = signs * slope, self.design.parts
-        if centred or self.has_intercept:
-            slopes = signs * shifted(slope, -average(slope, parts), parts)
-            slopes = np.array([shifted(row, -average(row, parts), parts) for row in slopes])
+        slopes = np.random.default_rng(0).choice([-1.0, 1.0], (count, self.design.shape[0]))
+        parts, centred = self.design.parts, centred or self.has_intercept
+        if slope is not None:
+            slopes *= shifted(slope, -average(slope, parts) * centred, parts)
+        slopes = np.array([shifted(row, -average(row, parts) * centred, parts) for row in slopes])
         return [self._as_matrix(gradient) for gradient in self.design.sweep(slopes)]
 
     def _fused(self, loss: Loss, matrix: Floats) -> Fit | None:

@@ -132,6 +132,11 @@ class Loss(ABC):
             easier.tempered = None
         return easier
 
+    @property
+    def rough(self) -> "Loss | None":
+        """A squared loss with about the same minimiser, if this one's noise is skewed."""
+        return None
+
     def _tempered(self) -> "Loss | None":
         return None
 

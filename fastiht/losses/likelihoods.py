@@ -97,11 +97,13 @@ class PoissonLoss(Likelihood):
             )
         return y
 
+    @property
+    def rough(self) -> Loss:
+        return SquaredLoss(np.log1p(self.y), as_link("softplus"), self._offset, self._root)
+
     def _tempered(self) -> Loss | None:
         """Fit log(1 + y) by least squares if a few huge counts would hide the other rows."""
-        if self.y.max() < _HUGE_COUNT * (1 + np.median(self.y)):
-            return None
-        return SquaredLoss(np.log1p(self.y), as_link("softplus"), self._offset, self._root)
+        return None if self.y.max() < _HUGE_COUNT * (1 + np.median(self.y)) else self.rough
 
     def outward(self, argument: Floats) -> Floats:
         return np.where(self.y == 0, -argument, 0)

@@ -4,8 +4,6 @@ import math
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from fastiht._solvers.driver import Handover, iterate, run
 from fastiht._solvers.low_rank.descent import FactorDescent
 from fastiht._solvers.low_rank.sensing import SensingObjective
@@ -13,18 +11,22 @@ from fastiht._solvers.low_rank.separation import start_descent
 from fastiht._types import Factors, Floats
 from fastiht.results import Status
 
-# The rank is chosen from fits to this tolerance. One of a lower rank gets so many iterations.
+# The rank is chosen from fits to this tolerance. A neighbouring rank gets so many iterations.
 _LOOSE = 1e-3
-_MOST_ITERATIONS = 100
+_MOST_ITERATIONS = 200
+_EXACT = 1e-6
 # A factor is needed if it lowers the deviance by this multiple of what the best one of noise would.
 _NEEDED = 1.3
+# Measurements that are too few to show their noise are taken to have this share of it.
+_UNSEEN_NOISE = 0.1
 
 
 class RankChoice:
     """Grows a fit while new directions stand out from the noise, and then hands over to shrink it.
 
-    The shrinkage is the ridge on the factors that their size and the noise imply, which is a
-    nuclear norm. It vanishes with the noise.
+    Where X is stiff or correlated, a direction's pull misleads, so neighbouring ranks are also
+    fitted. The shrinkage is the ridge on the factors that their size and the noise imply, which is
+    a nuclear norm. It vanishes with the noise.
     """
 
     def __init__(
@@ -39,31 +41,46 @@ class RankChoice:
 
     def advance(self, last: bool) -> Status:
         self._fit, status = next(self._iterations)
-        if status is Status.RUNNING or not (rank := self._fit.factors().s.size):
+        if status is Status.RUNNING:
             return status
-        # Where the loss is stiff, a factor can serve only to pass between minima.
-        while self._objective.is_stiff and rank > 1 and self._drop_factor(rank):
-            rank -= 1
-        raise Handover(FactorDescent(self._shrunk(rank), rank, self._fit.factors(), self._tol))
+        objective, rank = self._objective, self._fit.factors().s.size
+        if not objective.has_plain_noise():
+            while rank < min(objective.shape) and self._prefers(rank + 1, rank):
+                rank += 1
+            while rank and self._prefers(rank - 1, rank):
+                rank -= 1
+        if not (start := self._fit.factors()).s.size:
+            return status
+        raise Handover(FactorDescent(self._shrunk(start), start.s.size, start, self._tol))
 
-    def _drop_factor(self, rank: int) -> bool:
-        """Go on with one factor less, if that fits about as well. Say whether it did."""
-        objective, n = self._objective, self._objective.loss.y.size
-        start = start_descent(replace(objective), rank - 1, self._fit.factors(), _LOOSE)
-        smaller = run(start, _MOST_ITERATIONS)[0]
-        m1, m2 = (side - rank + 1 for side in objective.shape)
+    def _prefers(self, other: int, rank: int) -> bool:
+        """Fit a neighbouring rank, and go on with that if it is the better. Say whether it is."""
+        objective, (low, high) = self._objective, sorted([other, rank])
+        spare = [objective.loss.y.size - objective.unknowns(each) for each in (low, high)]
+        if spare[1] <= 0 and low:
+            return False
+        start = self._fit.factors() if rank else None
+        fit = run(start_descent(replace(objective), other, start, _LOOSE), _MOST_ITERATIONS)[0]
+        m1, m2 = (side - low for side in objective.shape)
         power = _NEEDED * (math.sqrt(m1) + math.sqrt(m2)) ** 2 / (m1 + m2)
-        spare = n - objective.unknowns(np.array([rank - 1, rank]))
-        if dropped := smaller.deviance <= self._fit.deviance * (spare[0] / spare[1]) ** power:
-            self._fit = smaller
-        return bool(dropped)
+        smaller, larger = (fit, self._fit) if other < rank else (self._fit, fit)
+        # An exact fit leaves what the tolerance allows, which no factor should be kept for.
+        exact = (_EXACT * objective.metric.root * objective.size(smaller.factors())) ** 2
+        chance = (spare[0] / spare[1]) ** power if spare[1] > 0 else 1
+        needed = smaller.deviance > max(larger.deviance * chance, exact)
+        if preferred := bool(needed) == (other > rank):
+            self._fit = fit
+        return preferred
 
-    def _shrunk(self, rank: int) -> SensingObjective:
+    def _shrunk(self, start: Factors) -> SensingObjective:
         objective, loss = self._objective, self._objective.loss
-        residual, unknowns = loss.evaluate(self._fit.predictor()).residual, objective.unknowns(rank)
-        noise = residual.dot(residual) / max(residual.size - unknowns, 1)
+        n, unknowns, size = loss.y.size, objective.unknowns(start.s.size), objective.size(start)
+        if unknowns < n:
+            residual = loss.evaluate(self._fit.predictor()).residual
+            noise = residual.dot(residual) / (n - unknowns)
+        else:
+            noise, unknowns = _UNSEEN_NOISE * objective.zero().deviance / n, n
         noise = max(noise, 1.0) if loss.counts_events(None) else noise
-        size = objective.from_caller(self._fit.factors()).s.sum()
         if math.sqrt(noise * unknowns) < self._tol * objective.metric.root * size:
             return objective  # the shrinkage would be about tol squared
         return replace(objective, nuclear=noise * unknowns / size * loss.scale / loss.n_rows)

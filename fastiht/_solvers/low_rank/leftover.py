@@ -11,7 +11,7 @@ from fastiht._types import EPSILON, Factors, Floats, Indices
 from fastiht._views.entries import Entries
 
 # The passes that follow refine a direction, so this rough an SVD serves.
-_EXCESS = 0.02
+_EXCESS = 0.2
 _MOST_PRODUCTS = 6
 # A direction stands out at this multiple of the largest singular value under random signs.
 _MARGIN = 1.05

@@ -17,6 +17,11 @@ _LEAST = 1e-12
 # A row's noise starts out as so many ordinary entries. With fewer, the rows of a table that lie far
 # out, and so say most about its factors, would be taken for noisy.
 _ROW_PRIOR = 50
+# A column whose variance lies in up to so many entries has at least the columns' mean share of
+# noise. Two that had one such entry in the same row would otherwise be taken for copies.
+_SPIKE = 4
+# If it is zero in this share of its entries, it is all noise.
+_RARE = 0.9
 
 
 class Noise(ABC):
@@ -58,20 +63,31 @@ class LineNoise(Noise):
     def __init__(self, entries: Entries, loss: Loss, profile: ColumnProfile) -> None:
         super().__init__(entries, loss, np.maximum(_LEAST * profile.variances, profile.rounding))
         self._units, self._varies = profile.variances, ~profile.constant
+        self._spiky = np.minimum(np.square(_SPIKE * profile.spikiness), 1)
+        self._is_rare = entries.column_sums(1.0 * (loss.y == 0)) > _RARE * entries.counts[1]
         rows, columns = entries.counts
         self._estimators = Variances(rows), Variances(columns * self._varies)
 
     def start(self, predictor: Floats, share: float) -> None:
         squares = self._entries.column_sums(np.square(self.sites(predictor).residual))
-        self.learn(1, share * squares)
+        self._set(self._shares(share * squares) * self._units)
 
     def learn(self, axis: int, squares: Floats) -> None:
         if axis:
-            columns = self._units * self._estimators[1].moderated(squares / self._units, 1)
+            shares = self._shares(squares)
+            typical = np.nan_to_num(shares[self._spiky >= 0].sum() / np.sum(self._spiky >= 0))
+            self._set(np.fmax(shares, self._spiky * np.fmax(typical, self._is_rare)) * self._units)
         else:
             rows = np.fmax(self._estimators[0].moderated(squares, _ROW_PRIOR), _LEAST)
             typical = 1 / np.mean(1 / rows)
-            self.variances[0], columns = rows / typical, self.variances[1] * typical
+            self.variances[0] = rows / typical
+            self._set(self.variances[1] * typical)
+
+    def _shares(self, squares: Floats) -> Floats:
+        """Return the share of each column's variance that is noise."""
+        return self._estimators[1].moderated(squares / self._units, 1)
+
+    def _set(self, columns: Floats) -> None:
         self.variances[1] = np.fmax(columns * self._varies, self._least)
 
 
@@ -86,8 +102,8 @@ class Dispersion(Noise):
     def __init__(self, entries: Entries, loss: Loss) -> None:
         counted = loss.counts_events(None)
         self._event = 1.0 if counted else float(loss.y.min(where=loss.y > 0, initial=loss.y.max()))
-        super().__init__(entries, loss, np.full(entries.shape[1], 1.0 if counted else _LEAST))
-        self._least *= self._event
+        least = 1.0 if counted else _LEAST * loss.y.max()
+        super().__init__(entries, loss, np.full(entries.shape[1], least))
         self._can_vanish = not counted
         self._binary = counted and loss.has_classes
         self._excess, self._typical = 0.0, 1.0  # τ, and the mean of w
@@ -104,9 +120,8 @@ class Dispersion(Noise):
         return point._replace(slope=point.slope / inflation, weight=point.weight / inflation**0.5)
 
     def start(self, predictor: Floats, share: float) -> None:
-        """Take all for noise, since factors would otherwise soak up a skewed excess for good."""
         self._excess = 0.0
-        self._set(float(np.square(self.sites(predictor).residual).mean()))
+        self._set(share * float(np.square(self.sites(predictor).residual).mean()))
 
     def learn(self, axis: int, squares: Floats) -> None:
         ratio = (squares / self.variances[axis]).sum() / self._loss.y.size

@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg.blas import dnrm2
@@ -16,9 +16,12 @@ from fastiht._types import Factors, Floats
 from fastiht._views.entries import Entries
 from fastiht.losses import Loss
 
-#: New directions are only a start, so an SVD with this excess serves.
-ROUGH_EXCESS = 0.2
+# New directions are only a start, so an SVD with this excess serves.
+_ROUGH_EXCESS = 0.03
 _MOST_PRODUCTS = 20
+# New directions must pull with this share of the strongest one's force. Weaker ones may be the
+# echo of sampling, which leads to false solutions.
+_SHARE = 0.75
 
 
 class Point(NamedTuple):
@@ -51,10 +54,6 @@ class Objective(ABC):
     the two factors are equal. ``spare_rank`` is how many more a first fit needs to avoid false
     minima.
     """
-
-    #: New directions must pull with this share of the strongest one's force. Weaker ones may be the
-    #: echo of sampling, which among entries leads to spiky false solutions.
-    least_pull: ClassVar[float] = 0.75
 
     loss: Loss
     l2: float = 0.0
@@ -133,7 +132,7 @@ class Objective(ABC):
         """
         (U, pull, Vt), along = self._candidates(point, kept, count)
         pull = pull - self.shrinkage / self.scale
-        if not (size := int(np.count_nonzero((pull > 0) & (pull >= self.least_pull * pull[:1])))):
+        if not (size := int(np.count_nonzero((pull > 0) & (pull >= _SHARE * pull[:1])))):
             return Factors.zero(kept.shape), math.nan
         strength, stiffness = along(weights := pull[:size] / dnrm2(pull[:size]))
         strength -= self.shrinkage / self.scale * weights.sum()
@@ -209,7 +208,7 @@ class EntryObjective(Objective):
         self.loss.check_start(deviance)
         # A nuclear norm keeps out spikes by itself, and needs the true pull to weigh against.
         gradient = Sparse(entries.adjoint(slope if self.nuclear else entries.steadied(slope)))
-        U, pull, Vt = rough_svd(Outside(gradient, kept), count, ROUGH_EXCESS, _MOST_PRODUCTS)
+        U, pull, Vt = rough_svd(Outside(gradient, kept), count, _ROUGH_EXCESS, _MOST_PRODUCTS)
 
         def along(weights: Floats) -> tuple[float, float]:
             response = entries.predictor(U[:, : weights.size] * weights, Vt[: weights.size].T)

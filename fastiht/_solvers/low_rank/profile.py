@@ -23,12 +23,15 @@ _CLOSE = 0.05
 class ColumnProfile(NamedTuple):
     """Each column's best single predictor, and the variance of its residuals about that.
 
-    ``rounding`` is the least variance that counts. A ``constant`` column is surely so. ``places``
-    shuffles the rows, and the columns, by their contents, so that no answer turns on their order.
+    ``spikiness`` is 1 over the number of entries that hold that variance, less a Gaussian's, or
+    NaN. ``rounding`` is the least variance that counts. A ``constant`` column is surely so.
+    ``places`` shuffles the rows, and the columns, by their contents, so that no answer turns on
+    their order.
     """
 
     offsets: Floats
     variances: Floats
+    spikiness: Floats
     rounding: Floats
     constant: NDArray[np.bool_]
     places: tuple[Indices, Indices]
@@ -50,8 +53,12 @@ class ColumnProfile(NamedTuple):
             constant &= counts.size * tie ** (counts - 1).clip(1) < _CHANCE
         variances = Variances(counts - 1).in_logs(squares)[0]
         scores = entries.scaled(residual, np.ones(entries.shape[0]), variances**-0.5)
+        peaks = entries.column_sums(np.square(np.square(scores))) / np.square(squares / variances)
+        spikiness = np.where(squares > 0, (peaks - 3 / counts).clip(0), np.nan)
         scores += 1
-        return cls(offsets, variances, rounding, constant, _places(entries.adjoint(scores)))
+        return cls(
+            offsets, variances, spikiness, rounding, constant, _places(entries.adjoint(scores))
+        )
 
     def anchor(self, seen: NDArray[np.bool_]) -> Floats:
         """Return what the columns' factors are proportional to, on average.

@@ -10,7 +10,7 @@ from fastiht._solvers.low_rank.chart import Chart
 from fastiht._solvers.low_rank.factors import Factored, Preconditioner, Steering, flat
 from fastiht._solvers.low_rank.gauss_newton import GaussNewton
 from fastiht._solvers.low_rank.metric import Metric
-from fastiht._solvers.low_rank.objective import ROUGH_EXCESS, Candidates, Objective, Point
+from fastiht._solvers.low_rank.objective import Candidates, Objective, Point
 from fastiht._solvers.subspace import truncate
 from fastiht._solvers.vectors import norm
 from fastiht._types import Factors, Floats
@@ -21,6 +21,10 @@ from fastiht.losses import Loss
 # slopes. It varies by 0.4 side^(−2/3), by Tracy and Widom's law, and this stands for 0.4 twice.
 _FLIPS = 4
 _MARGIN = 0.9
+# The excess squared error of an SVD that finds new directions.
+_EXCESS = 1e-3
+# X is correlated if that value passes this multiple of what independent entries would give.
+_LOPSIDED = 1.05
 # Unequal entries leave false minima at the true rank, as uneven ones do in completion.
 _SPARE_RANK = 3
 
@@ -31,8 +35,6 @@ class SensingObjective(Objective):
 
     With ``tests_directions``, a new direction must stand out from the noise.
     """
-
-    least_pull = 0.5
 
     sensing: Sensing
     metric: Metric
@@ -169,17 +171,30 @@ class SensingObjective(Objective):
         if self.psd:
             U, s, Vt = _positive_part(-gradient, count)
             return Factors(-U, s, Vt)
-        return truncate(np.ascontiguousarray(gradient), count, None, ROUGH_EXCESS)
+        return truncate(np.ascontiguousarray(gradient), count, None, _EXCESS)
 
     def _count_clear(self, point: Point, relief: Floats, kept: Factors, pulls: Floats) -> int:
         """Count the pulls that noise would not give, while measurements outnumber unknowns."""
         slope = self.loss.evaluate(point.fit.predictor).slope
-        nulls = self.sensing.gradients_of_noise(slope, _FLIPS, self.metric.stiffness.size > 0)
+        nulls = self.sensing.gradients_of_noise(_FLIPS, slope, self.metric.stiffness.size > 0)
         tops = [self._leading(self._projected(null), relief, kept, 1).s.sum() for null in nulls]
         side = max(sum(self.shape) / 2 - kept.s.size, 1)
         clear = pulls > np.mean(tops) * (1 + _MARGIN * side ** (-2 / 3))
         ranks = kept.s.size + 1 + np.arange(pulls.size)
         return int(np.count_nonzero(clear & (self.unknowns(ranks) < self.loss.y.size)))
+
+    def has_plain_noise(self) -> bool:
+        """Whether noise would pull alike in all directions, with enough rows to show how hard."""
+        if self.is_stiff or self.unknowns(1) >= self.loss.y.size:
+            return False
+        noise = self.sensing.gradients_of_noise(_FLIPS)
+        spectra = np.linalg.svd(np.array(noise) * self._units, compute_uv=False)
+        edge = np.hypot.reduce(spectra, axis=1).mean() * sum(side**-0.5 for side in self.shape)
+        return bool(spectra[:, 0].mean() < _LOPSIDED * edge)
+
+    def size(self, factors: Factors) -> float:
+        """Return the nuclear norm of the caller's matrix, as the solver's."""
+        return float(self.from_caller(factors).s.sum())
 
     def unknowns(self, rank: Any) -> Any:
         """Return the real degrees of freedom at a rank."""

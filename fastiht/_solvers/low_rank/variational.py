@@ -6,12 +6,14 @@ from functools import cached_property
 import numpy as np
 
 from fastiht._kernels.lines import GAIN, MASS, MISFIT, SQUARES
+from fastiht._solvers.driver import run
 from fastiht._solvers.low_rank.factors import graded_svd, padded
 from fastiht._solvers.low_rank.leftover import Leftover
 from fastiht._solvers.low_rank.noise import Dispersion, LineNoise
 from fastiht._solvers.low_rank.profile import ColumnProfile
 from fastiht._solvers.low_rank.side import RowModel, Side
-from fastiht._types import Factors, Floats, Indices
+from fastiht._solvers.vectors import norm
+from fastiht._types import EPSILON, Factors, Floats, Indices
 from fastiht._views.entries import Entries
 from fastiht.losses import Loss
 from fastiht.results import Status
@@ -32,6 +34,8 @@ _FEW_ENTRIES = 100
 # No factor lasts whose squares, in units of the noise, sum to less than √(m1 m2) (Nakajima,
 # Sugiyama, Babacan and Tomioka). One is dropped at this share of that, since it may yet be turning.
 _DEAD = 0.1
+# Through a link the first steps are short, so none is dropped in so many passes.
+_YOUNG = 3
 # In a settled fit it is dropped at this share, if its squares are also this slight for each entry.
 _DYING = 0.5
 _SLIGHT = 0.005
@@ -42,6 +46,9 @@ _SETTLED = 200
 # More factors are sought from this change on, unless some were spare at a log noise this near.
 _SLOW = 0.02
 _NEAR = 0.5
+# A fit of the rough loss ends at this tolerance, or after so many passes.
+_ROUGH_TOL = 1e-4
+_ROUGH_PASSES = 30
 # Through a link, a step moves no predictor by more than this, and half its size.
 _REACH = 1.5
 
@@ -123,9 +130,8 @@ class VariationalBayes:
         gain = sum(side.totals[GAIN].sum() for side in self._sides)
         freedom = 1 + sum(side.freedom.sum() for side in self._sides)
         change = gain / freedom + _NOISE_WEIGHT * (self._noise.level - level) ** 2
-        settled = (
-            change <= _SETTLED * self._tol and self._passes > 2
-        )  # the third has learned priors
+        # The first passes are not yet under learned priors.
+        settled = change <= _SETTLED * self._tol and self._passes > _YOUNG
         if (settled or last) and self._rank:
             self._most = min(self._most, self._rank)
         self._prune(settled)
@@ -142,18 +148,33 @@ class VariationalBayes:
 
     def _cold_start(self, profile: ColumnProfile) -> None:
         """Start from the columns' offsets, and the leading directions of what they leave."""
-        rows, columns = self._sides
-        relative = np.mean(np.square(profile.offsets) / columns.units)
+        (rows, columns), n = self._sides, self._loss.y.size
+        # The offsets' factor may vary as far as adds about one variance, and none in a constant.
+        allowed = np.where(profile.constant, self._noise.variances[1], columns.units)
+        relative = np.mean(np.square(profile.offsets) / allowed)
         rows.add(np.ones((rows.units.size, 1)), 1 / (1 + relative))
         columns.add(profile.offsets[:, None], 1)
         self._noise.start(self.predictor(), 1)
         leftover = self._leftover()
-        count = np.clip(math.isqrt(_CHEAP // self._loss.y.size), FIRST_FACTORS, 2 * FIRST_FACTORS)
+        count = np.clip(math.isqrt(_CHEAP // n), FIRST_FACTORS, 2 * FIRST_FACTORS)
         directions, explained = leftover.leading(min(self._most, int(count)))
         self._add(directions, leftover.variance)
         del leftover
-        least = _LEAST_FIRST_NOISE * min(1, self._loss.y.size / _FEW_ENTRIES)
-        self._noise.start(self.predictor(), max(_FIRST_NOISE * (1 - explained), least))
+        share = self._rough_share() or _FIRST_NOISE * (1 - explained)
+        least = _LEAST_FIRST_NOISE * min(1, n / _FEW_ENTRIES)
+        self._noise.start(self.predictor(), max(share, least))
+
+    def _rough_share(self) -> float | None:
+        """Return the share of the squared residuals that a fit of the loss's rough form leaves.
+
+        Skewed noise, once set too low, is soaked up by factors for good.
+        """
+        if (rough := self._loss.rough) is None:
+            return None
+        start = VariationalBayes(self._entries, rough, self._rank, None, _ROUGH_TOL, 1)
+        fits = run(start, _ROUGH_PASSES)[0], self
+        left, whole = (norm(self._loss.evaluate(fit.predictor()).residual) for fit in fits)
+        return (left / whole) ** 2 if left < whole else 1.0
 
     def _warm_start(self, start: Factors, profile: ColumnProfile, share: float) -> bool:
         """Start from these factors if they fit well, both in all and in a typical column."""
@@ -183,9 +204,15 @@ class VariationalBayes:
         target = entries.lines(point.weight * point.predictor - point.residual, axis)
         side.fit((*target, entries.lines(point.weight, axis)[2]), noise, other, others_noise)
         change, excess = self.predictor() - point.predictor, np.ones(len(old))
-        reach = _REACH + np.abs(point.predictor) / 2
-        np.maximum.at(excess, entries.positions(axis), np.abs(change) / reach)
-        side.means = old + (side.means - old) / excess[:, None]
+        lines, reach = entries.positions(axis), _REACH + np.abs(point.predictor) / 2
+        np.maximum.at(excess, lines, np.abs(change) / reach)
+        # The secant along each line's step shows any curvature that the weights understated.
+        taken = change / excess[lines]
+        surprise = self._noise.sites(point.predictor + taken).slope - point.slope
+        surprise -= np.square(point.weight) * taken
+        surprise *= change / others_noise[entries.positions(1 - axis)]
+        overshoot = np.bincount(lines, surprise, len(old)) / noise / side.totals[GAIN]
+        side.means = old + (side.means - old) / np.fmax(excess, 1 + overshoot * excess)[:, None]
 
     def _learn(self, axis: int) -> None:
         """Update one side's prior, and the noise.
@@ -209,7 +236,7 @@ class VariationalBayes:
         P, s, Qt = np.linalg.svd(left.T @ right)
         squares = s * s * weights[self._short].sum()
         lasting = math.sqrt(math.prod(self._entries.used_shape))
-        least = _DEAD * lasting
+        least = lasting * (_DEAD if self._passes > _YOUNG else EPSILON)
         if settled:
             least = max(least, min(_DYING * lasting, _SLIGHT * self._loss.y.size))
         # A link can be so level at the fit, as for rare events, that even its mean seems slight.
@@ -239,6 +266,7 @@ class VariationalBayes:
     def _add(self, directions: tuple[Floats, Floats], variance: float) -> bool:
         """Add factors along these directions on the short side, to share this variance."""
         short, long = self._sides[self._short], self._sides[1 - self._short]
+        variance = variance if self._loss.is_quadratic else min(variance, _REACH**2)
         if count := directions[0].shape[1]:
             short.add(directions[self._short] * np.sqrt(short.units)[:, None], 0)
             long.add(np.zeros((long.units.size, count)), variance / count)

@@ -105,6 +105,33 @@ def test_pure_noise_is_predicted_no_worse_than_by_the_columns_means(seed, shape,
     assert error < 1.05 * rms((np.nanmean(observed, axis=0) - noise)[hidden])
 
 
+@pytest.mark.parametrize(("shape", "rate"), [((60, 40), 0.03), ((200, 20), 0.01)])
+def test_rare_ones_that_happen_to_share_a_row_are_not_believed(shape, rate):
+    ratios = []
+    for generator in map(np.random.default_rng, range(6)):
+        ones = generator.random(shape) < rate
+        observed, hidden = hide(generator, ones, 0.3)
+        fills = complete_matrix(observed).coef, np.nanmean(observed, axis=0)
+        ratios.append(np.divide(*(rms((fill - ones)[hidden]) for fill in fills)))
+    assert np.mean(ratios) < 1.05
+
+
+def test_a_constant_column_that_is_half_hidden():
+    generator = np.random.default_rng(0)
+    table = product(generator, (60, 40), 3) + generator.normal(0, 0.3, (60, 40))
+    table[:, 2] = 5
+    assert_allclose(complete_matrix(hide(generator, table, 0.5)[0]).coef[:, 2], 5, atol=1e-4)
+
+
+@pytest.mark.parametrize(("shape", "offset", "bar"), [((60, 40), 0, 0.5), ((250, 150), -4, 0.85)])
+def test_wide_ranging_and_rare_counts_keep_their_factors(shape, offset, bar):
+    for generator in map(np.random.default_rng, range(4)):
+        logs = product(generator, shape, 3)
+        observed, hidden = hide(generator, generator.poisson(np.exp(logs + offset)), 0.5)
+        error = complete_matrix(observed, loss="poisson").coef - offset - logs
+        assert rms(error[hidden]) < bar * rms(logs)
+
+
 def deviance(loss, y, mean):
     if loss == "poisson":
         return np.mean(xlogy(y, y / mean) - y + mean)

@@ -167,6 +167,21 @@ def test_with_noise_the_chosen_rank_does_as_well_as_the_true_one(form):
     assert np.median(ratios) < 1
 
 
+@pytest.mark.parametrize("noise", [0, 1])
+@pytest.mark.parametrize("correlate", [lambda X: X + 5 * X[::-1, :1, :1], lambda X: X.cumsum(1)])
+def test_correlated_entries_hide_no_factor(correlate, noise):
+    X, _, coef, errors = draw(n=600)
+    X, coef = correlate(X), coef - coef.mean(axis=0)
+    result = solve_low_rank(X, np.tensordot(X, coef) + noise * errors)
+    assert (result.factors.s.size, error(result, coef) < 0.05 * noise + 1e-6) == (2, True)
+
+
+def test_spectra_with_fewer_rows_than_unknowns_are_still_predicted(data):
+    X, y = data("gasoline")["X"][:, :400], data("gasoline")["y"]
+    result = solve_low_rank(X[::2], y[::2], shape=(20, 20), fit_intercept=True)
+    assert np.std(result.predict(X[1::2]) - y[1::2]) < 0.4 * y.std()
+
+
 def test_pure_noise_gives_next_to_nothing():
     results = [solve_low_rank(X, noise) for X, _, _, noise in (draw(seed=s) for s in range(20))]
     assert sum(result.factors.s.size for result in results) <= 2
