@@ -20,6 +20,17 @@ SECTIONS = {
 }
 
 
+def _merged(earlier, rows):
+    """Return the ablation's rows, with the earlier ones of the families that were not run."""
+    families = dict.fromkeys(row["Family"] for row in earlier + rows)
+    return [
+        row
+        for family in families
+        for row in [r for r in rows if r["Family"] == family] or earlier
+        if row["Family"] == family
+    ]
+
+
 def main():
     parser = argparse.ArgumentParser(prog="python -m benches.report", description=__doc__)
     parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)}; default all")
@@ -43,6 +54,8 @@ def main():
         for row in table:
             print(markdown(row), flush=True)
             rows.append(dict(zip(heading, row, strict=True)))
+        if options.match and name == "ablation" and name in report:
+            rows = _merged(report[name]["rows"], rows)
         if rows:  # a section that lacks its data leaves the earlier figures
             report[name] = run | {"rows": rows}
             text = json.dumps(report, ensure_ascii=False, indent=1, default=lambda n: n.item())
