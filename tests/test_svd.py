@@ -86,7 +86,7 @@ def test_a_warm_start_saves_products(spectrum, products):
 )
 def test_a_misleading_start(spectrum, pick):
     A = build(spectrum, 5)
-    assert_near_best(A, randomized_svd(A, 5, start=pick(np.linalg.svd(A, False).Vh)))
+    assert_near_best(A, randomized_svd(A, 5, start=pick(np.linalg.svd(A, False).Vh), tol=1e-4))
 
 
 @pytest.mark.parametrize("lacked", [1.05, 1.3, 2])
@@ -98,7 +98,7 @@ def test_a_start_that_lacks_a_direction(lacked, bulk):
     U, V = (np.linalg.qr(generator.standard_normal((300, 6 + bulk.size)))[0] for _ in "UV")
     A = U * [3, 2.5, 1.8, 1.2, 1, lacked, *bulk] @ V.T
     for seed in range(5):
-        assert_near_best(A, randomized_svd(A, 5, start=V.T[:5], seed=seed))
+        assert_near_best(A, randomized_svd(A, 5, start=V.T[:5], tol=1e-4, seed=seed))
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.complex64])

@@ -22,6 +22,9 @@ _THREADED_SIDE = 500
 # fewest vectors in all, but more passes, so a block gains these many for so many wanted triplets.
 _BLOCK = 4
 _RANK_PER_BLOCK = 16
+# Checking a start costs more than it saves below this rank, unless the excess is below this.
+_WARM_RANK = 8
+_WARM_EXCESS = 1e-4
 # A block sees at most its width of equal singular values. Those within this ratio count as equal.
 _CLUSTER = 0.85
 # A triplet is taken to shed at least a fiftieth of its error in each product.
@@ -58,6 +61,7 @@ def truncate(
     A start, or a narrow block, may lack a direction. Where that could be, new random vectors must
     show that none is missing, or else a block wider than the rank begins again.
     """
+    start = None if rank < _WARM_RANK and excess > _WARM_EXCESS else start
     side, generator = min(matrix.shape), np.random.default_rng(seed)
     if rank and side > max(_SMALL_SIDE, _SMALL_RATIO * (rank + _BLOCK)):
         A, most = Stored(matrix), max(side // 2, min(side, 8 * rank))

@@ -41,6 +41,7 @@ class Entries:
         self.shape, self._starts, self._columns = observed.shape, observed.starts, observed.columns
         self.counts = np.diff(self._starts), np.bincount(self._columns, minlength=self.shape[1])
         self.used_shape = [int(np.count_nonzero(count)) for count in self.counts]
+        self._apart = self._find_apart()  # now, while no solver holds memory
         self.coverage = np.concatenate([np.maximum(c, 1) / c.mean() for c in self.counts])
 
     def underobserved(self, rank: int) -> list[Indices]:
@@ -55,8 +56,7 @@ class Entries:
         """Whether no row or column is underobserved at this rank."""
         return not any(lines.size for lines in self.underobserved(rank))
 
-    @cached_property
-    def _apart(self) -> list[Any]:
+    def _find_apart(self) -> list[Any]:
         (m1, m2), n = self.shape, self._columns.size
         index: Any = np.int32 if max(n, m1 + m2) < 2**31 else np.int64
         starts = np.pad(self._starts, (0, m2), "edge").astype(index)

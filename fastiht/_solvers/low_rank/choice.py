@@ -4,6 +4,8 @@ import math
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from fastiht._solvers.driver import Handover, iterate, run
 from fastiht._solvers.low_rank.descent import FactorDescent
 from fastiht._solvers.low_rank.sensing import SensingObjective
@@ -14,7 +16,11 @@ from fastiht.results import Status
 # The rank is chosen from fits to this tolerance. A neighbouring rank gets so many iterations.
 _LOOSE = 1e-3
 _MOST_ITERATIONS = 200
-_EXACT = 1e-6
+# A fit that is off by this share is exact, since that tolerance goes a thousand times finer.
+_EXACT = 2e-6
+# The highest rank that the measurements determine is also tried, if it is at most this far on.
+# It may fit exactly where the next one shows nothing.
+_FURTHEST = 3
 # A factor is needed if it lowers the deviance by this multiple of what the best one of noise would.
 _NEEDED = 1.3
 # Measurements that are too few to show their noise are taken to have this share of it.
@@ -24,9 +30,9 @@ _UNSEEN_NOISE = 0.1
 class RankChoice:
     """Grows a fit while new directions stand out from the noise, and then hands over to shrink it.
 
-    Where X is stiff or correlated, a direction's pull misleads, so neighbouring ranks are also
-    fitted. The shrinkage is the ridge on the factors that their size and the noise imply, which is
-    a nuclear norm. It vanishes with the noise.
+    Where X is stiff, correlated or short of rows, a direction's pull misleads, so neighbouring
+    ranks are also fitted. The shrinkage is the ridge on the factors that their size and the noise
+    imply, which is a nuclear norm. It vanishes with the noise.
     """
 
     def __init__(
@@ -44,9 +50,13 @@ class RankChoice:
         if status is Status.RUNNING:
             return status
         objective, rank = self._objective, self._fit.factors().s.size
-        if not objective.has_plain_noise():
+        if not objective.shows_directions(rank + 1):
             while rank < min(objective.shape) and self._prefers(rank + 1, rank):
                 rank += 1
+            ranks = np.arange(1, min(objective.shape) + 1)
+            top = int(np.count_nonzero(objective.unknowns(ranks) < objective.n_measured))
+            if rank + 1 < top <= rank + _FURTHEST and self._prefers(top, rank):
+                rank = top
             while rank and self._prefers(rank - 1, rank):
                 rank -= 1
         if not (start := self._fit.factors()).s.size:
@@ -56,7 +66,7 @@ class RankChoice:
     def _prefers(self, other: int, rank: int) -> bool:
         """Fit a neighbouring rank, and go on with that if it is the better. Say whether it is."""
         objective, (low, high) = self._objective, sorted([other, rank])
-        spare = [objective.loss.y.size - objective.unknowns(each) for each in (low, high)]
+        spare = [objective.n_measured - objective.unknowns(each) for each in (low, high)]
         if spare[1] <= 0 and low:
             return False
         start = self._fit.factors() if rank else None
@@ -64,8 +74,7 @@ class RankChoice:
         m1, m2 = (side - low for side in objective.shape)
         power = _NEEDED * (math.sqrt(m1) + math.sqrt(m2)) ** 2 / (m1 + m2)
         smaller, larger = (fit, self._fit) if other < rank else (self._fit, fit)
-        # An exact fit leaves what the tolerance allows, which no factor should be kept for.
-        exact = (_EXACT * objective.metric.root * objective.size(smaller.factors())) ** 2
+        exact = (_EXACT * objective.metric.overall * objective.size(smaller.factors())) ** 2
         chance = (spare[0] / spare[1]) ** power if spare[1] > 0 else 1
         needed = smaller.deviance > max(larger.deviance * chance, exact)
         if preferred := bool(needed) == (other > rank):
@@ -74,7 +83,11 @@ class RankChoice:
 
     def _shrunk(self, start: Factors) -> SensingObjective:
         objective, loss = self._objective, self._objective.loss
-        n, unknowns, size = loss.y.size, objective.unknowns(start.s.size), objective.size(start)
+        n, unknowns, size = (
+            objective.n_measured,
+            objective.unknowns(start.s.size),
+            objective.size(start),
+        )
         if unknowns < n:
             residual = loss.evaluate(self._fit.predictor()).residual
             noise = residual.dot(residual) / (n - unknowns)

@@ -36,6 +36,8 @@ class Metric:
         None if they are alike, and are then taken as 1.
     means, stiffness : (K, m1, m2) and (K,)
         Orthonormal directions: none, the mean of X, or its two parts if X is complex.
+    overall : float
+        The root of the mean curvature. Under ``weights``, ``root`` is the geometric mean instead.
     affordable : float
         The most unknowns for which a dense system under the weights is worth its cost.
     """
@@ -64,7 +66,7 @@ class Metric:
                 logs - np.log(units),
                 None if mean is None else mean / units,
             )
-        self.root = norm(spread.ravel()) / math.sqrt(spread.size) or 1.0
+        self.root = self.overall = norm(spread.ravel()) / math.sqrt(spread.size) or 1.0
         typical = math.exp(logs.sum(where=varies) / (varies.sum() or 1))
         excess = (self.root / typical) ** 2 / (varies.mean() or 1)
         self.weights = np.square(spread / typical) if excess > _UNEQUAL_ENTRIES else None
@@ -107,9 +109,11 @@ class Metric:
 
 def _line_scales(logs: Floats, varies: NDArray[np.bool_]) -> tuple[Floats, Floats] | None:
     """Return each row's and each column's geometric mean, over that of all, if they differ much."""
-    middle = logs.sum() / (varies.sum() or 1)
+    counts = varies.sum(1), varies.sum(0)
+    middle = logs.sum() / (counts[0].sum() or 1)
     rows, columns = (
-        ((logs - middle) * varies).sum(axis) / np.maximum(varies.sum(axis), 1) for axis in (1, 0)
+        (logs.sum(1 - axis) - middle * count) / np.maximum(count, 1)
+        for axis, count in enumerate(counts)
     )
     unequal = np.ptp(rows) + np.ptp(columns) > math.log(_UNEQUAL_LINES)
     return (np.exp(rows), np.exp(columns)) if unequal else None

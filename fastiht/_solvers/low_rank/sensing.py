@@ -23,6 +23,9 @@ _FLIPS = 4
 _MARGIN = 0.9
 # The excess squared error of an SVD that finds new directions.
 _EXCESS = 1e-3
+# With fewer rows than this for each unknown, a true direction may pull no harder than noise.
+_MANY_ROWS = 3
+_ROUNDING = 1e-6  # of an imaginary part in single precision
 # X is correlated if that value passes this multiple of what independent entries would give.
 _LOPSIDED = 1.05
 # Unequal entries leave false minima at the true rank, as uneven ones do in completion.
@@ -69,7 +72,7 @@ class SensingObjective(Objective):
 
     @property
     def typical_entry(self) -> float:
-        return self.metric.root / math.sqrt(self.loss.n_rows)
+        return self.metric.overall / math.sqrt(self.loss.n_rows)
 
     def zero(self) -> Point:
         fit = self._own(self.sensing.at_zero(self.loss))
@@ -181,11 +184,11 @@ class SensingObjective(Objective):
         side = max(sum(self.shape) / 2 - kept.s.size, 1)
         clear = pulls > np.mean(tops) * (1 + _MARGIN * side ** (-2 / 3))
         ranks = kept.s.size + 1 + np.arange(pulls.size)
-        return int(np.count_nonzero(clear & (self.unknowns(ranks) < self.loss.y.size)))
+        return int(np.count_nonzero(clear & (self.unknowns(ranks) < self.n_measured)))
 
-    def has_plain_noise(self) -> bool:
-        """Whether noise would pull alike in all directions, with enough rows to show how hard."""
-        if self.is_stiff or self.unknowns(1) >= self.loss.y.size:
+    def shows_directions(self, rank: int) -> bool:
+        """Whether a direction at this rank would show: rows are many, and noise pulls evenly."""
+        if self.is_stiff or _MANY_ROWS * self.unknowns(rank) > self.n_measured:
             return False
         noise = self.sensing.gradients_of_noise(_FLIPS)
         spectra = np.linalg.svd(np.array(noise) * self._units, compute_uv=False)
@@ -195,6 +198,13 @@ class SensingObjective(Objective):
     def size(self, factors: Factors) -> float:
         """Return the nuclear norm of the caller's matrix, as the solver's."""
         return float(self.from_caller(factors).s.sum())
+
+    @property
+    def n_measured(self) -> int:
+        """The real numbers in y. Hermitian measurements of a Hermitian matrix are real."""
+        y, parts = self.loss.y, self.loss.parts
+        is_real = self.psd and norm(y[1::parts]) <= _ROUNDING * norm(y)
+        return self.loss.n_rows if is_real else y.size
 
     def unknowns(self, rank: Any) -> Any:
         """Return the real degrees of freedom at a rank."""

@@ -182,6 +182,12 @@ def test_spectra_with_fewer_rows_than_unknowns_are_still_predicted(data):
     assert np.std(result.predict(X[1::2]) - y[1::2]) < 0.4 * y.std()
 
 
+def test_few_exact_measurements_give_their_rank():
+    for seed in range(6):
+        X, y, coef = datasets.make_low_rank(25, (5, 5), 3, noise=0, seed=seed)
+        assert error(solve_low_rank(X, y), coef) < 1e-5
+
+
 def test_pure_noise_gives_next_to_nothing():
     results = [solve_low_rank(X, noise) for X, _, _, noise in (draw(seed=s) for s in range(20))]
     assert sum(result.factors.s.size for result in results) <= 2
