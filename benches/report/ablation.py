@@ -128,7 +128,8 @@ def ablation(options):
 def _run(call, truth, spend):
     """Return the loss, error, sweeps and time. Floors keep rounding out of a ratio."""
     spent, result = seconds(call, spend, 0)
-    error = np.nan if truth is None else relative_error(result.coef, truth)
+    scored = truth is not None and ~np.isnan(truth)
+    error = np.nan if truth is None else relative_error(result.coef[scored], truth[scored])
     return np.array([result.loss + 1e-12, error + 1e-3, result.n_sweeps, spent])
 
 

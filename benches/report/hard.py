@@ -132,7 +132,8 @@ def completion(generator):
             table = (table - table.mean(axis=0)) / table.std(
                 axis=0
             ) + 1  # so that all columns count
-            yield "table", partial(solve, hide(table, 0.8)), table
+            observed = hide(table, 0.8)
+            yield "table", partial(solve, observed), np.where(np.isnan(observed), table, np.nan)
         shape = odd(generator, 400), odd(generator, 400)
         taste = product_of(shape, 3) / 3 + generator.normal(0, 0.5, (shape[0], 1))
         noise = generator.normal(size=shape) * generator.lognormal(-0.5, 0.5, (shape[0], 1))
