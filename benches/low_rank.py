@@ -42,7 +42,7 @@ class NoisyCompletion(_Solve):
     param_names = ("kind",)
 
     def setup(self, kind):
-        needs("estimators.imputer")
+        needs("_solvers.low_rank.variational")
         entries, shape = (150_000, (1000, 5000)) if kind == "ratings" else (50_000, (2000, 30))
         observed, factors = datasets.make_completion(entries, shape, 5, condition=5)
         observed.data += 3 + np.random.default_rng(0).normal(0, 0.5, entries)
