@@ -21,13 +21,14 @@ from fastiht.losses import Loss
 # slopes. It varies by 0.4 side^(−2/3), by Tracy and Widom's law, and this stands for 0.4 twice.
 _FLIPS = 4
 _MARGIN = 0.9
+# X is correlated if that value passes this multiple of what independent entries would give.
+_LOPSIDED = 1.05
 # The excess squared error of an SVD that finds new directions.
 _EXCESS = 1e-3
 # With fewer rows than this for each unknown, a true direction may pull no harder than noise.
 _MANY_ROWS = 3
-_ROUNDING = 1e-6  # of an imaginary part in single precision
-# X is correlated if that value passes this multiple of what independent entries would give.
-_LOPSIDED = 1.05
+# An imaginary part this small is the rounding of single precision.
+_ROUNDING = 1e-6
 # Unequal entries leave false minima at the true rank, as uneven ones do in completion.
 _SPARE_RANK = 3
 
