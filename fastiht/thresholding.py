@@ -92,7 +92,7 @@ def iht(
     real_form = (is_complex(X) or is_complex(y)) and getattr(X, "ndim", 2) != 3
     if real_form and function is not IDENTITY:
         raise ValueError("complex X or y need the linear model, so link must be the identity")
-    design = as_design(X, stack=True, real_form=real_form)
+    design = as_design(X, stack=not real_form, real_form=real_form)
     shape, labels = design.given_shape, design.labels()
     response, k, start = check_arguments(
         design.row_labels, shape, labels.names, y, k, init, real_form

@@ -237,6 +237,12 @@ def test_bad_arguments(fit, clean):
             fit(*arguments, **options)
 
 
+def test_iht_refuses_a_complex_stack_in_nested_lists(clean):
+    for X, y in (clean.X + 1j, clean.y), (clean.X, clean.y + 1j):
+        with pytest.raises(ValueError, match="X must have 2 dimensions"):
+            fastiht.iht(X.tolist(), y, 2)
+
+
 def test_bad_shapes_and_penalties(clean):
     flat = clean.X.reshape(200, 63)
     wrong = type("Wrong", (Products,), {"adjoint": lambda self, slope: 1.1 * slope @ self.matrix})
