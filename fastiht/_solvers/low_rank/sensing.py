@@ -136,10 +136,8 @@ class SensingObjective(Objective):
         """Where the loss is stiff, move all the factors to the least of its model first."""
         at = Factored.balanced(kept.joined(step), self.psd)
         if self.is_stiff:
-            share = step.s[0] / self._full_step
-            gradient = point.fit.gradient * (
-                share / self._stiffness(point) / self.scale / self._stiffness(point)
-            )
+            share, stiffness = step.s[0] / self._full_step, self._stiffness(point)
+            gradient = point.fit.gradient * (share / stiffness / self.scale / stiffness)
             chart = Chart(self.metric, at, step.s[0])
             at = chart.corrected(at, point.at.toarray(), gradient, step.s[0])
         return self(at)
